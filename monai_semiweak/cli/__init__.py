@@ -1,0 +1,29 @@
+"""The `semiweak` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+
+import errno
+from typing import Any
+
+import click
+
+from monai_semiweak import __version__
+from monai_semiweak.errors import InputError
+
+
+class Commands(click.Group):
+    """Shows what a user can mend as a message, not a traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__)
+def main() -> None:
+    """Segment medical images from very little annotation."""

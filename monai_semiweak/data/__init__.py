@@ -1,0 +1,1 @@
+"""Dataset layouts, readers, checks, splits, the cache, the sampler and phantoms."""

@@ -1,0 +1,29 @@
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """An image on its file's own grid.
+
+    Attributes:
+        voxels: (channels, i, j, k). A 2D image has one slice: i is its column, j its row.
+        affine: from voxel indices to RAS millimetres; the identity where the file has no geometry.
+        source: the file or DICOM folder of the first channel, whose format predictions take.
+    """
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    source: Path | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.voxels.shape[1:]
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)

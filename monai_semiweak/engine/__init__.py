@@ -1,0 +1,1 @@
+"""Plan, trainer, checkpoints, inference and metrics."""

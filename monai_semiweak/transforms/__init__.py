@@ -1,0 +1,1 @@
+"""Augmentation as batched tensor functions, and the MONAI transforms that wrap them."""

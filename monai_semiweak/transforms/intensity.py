@@ -1,0 +1,70 @@
+"""Photometric augmentation of a batch, (B, channels, *spatial), of images normalised to about unit variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """How far each change may go; 0 turns it off. Each image and channel draws its own amount.
+
+    Attributes:
+        brightness: intensities are multiplied by a factor within 1 ± this.
+        contrast: distances from the mean are multiplied by a factor within 1 ± this.
+        shift: an offset within ± this.
+        gamma: the logarithm of the exponent is within ± this.
+        sharpness: differences from a blurred copy are multiplied by a factor within 1 ± this.
+        shading: the amplitude of a smooth field that is added.
+        noise: the largest standard deviation of Gaussian noise.
+    """
+
+    brightness: float = 0.0
+    contrast: float = 0.0
+    shift: float = 0.0
+    gamma: float = 0.0
+    sharpness: float = 0.0
+    shading: float = 0.0
+    noise: float = 0.0
+
+
+def jitter(images: Tensor, limits: Jitter, rng: np.random.Generator) -> Tensor:
+    spatial = tuple(range(2, images.ndim))
+
+    def draw(limit: float, size: int = 1) -> Tensor:
+        values = rng.uniform(-limit, limit, (*images.shape[:2], *(size,) * len(spatial)))
+        return torch.as_tensor(values, dtype=images.dtype).to(images.device, non_blocking=True)
+
+    if limits.gamma:
+        low = images.amin(spatial, keepdim=True)
+        span = (images.amax(spatial, keepdim=True) - low).clamp(min=1e-6)
+        curved = ((images - low) / span) ** draw(limits.gamma).exp() * span
+        images = curved - curved.mean(spatial, keepdim=True) + images.mean(spatial, keepdim=True)
+    if limits.sharpness:
+        images = torch.lerp(_blur(images), images, 1 + draw(limits.sharpness))
+    if limits.contrast:
+        images = torch.lerp(images.mean(spatial, keepdim=True), images, 1 + draw(limits.contrast))
+    if limits.brightness:
+        images = images * (1 + draw(limits.brightness))
+    if limits.shift:
+        images = images + draw(limits.shift)
+    if limits.shading:
+        mode = "bilinear" if len(spatial) == 2 else "trilinear"
+        images = images + F.interpolate(draw(limits.shading, 3), images.shape[2:], mode=mode, align_corners=True)
+    if limits.noise:
+        generator = torch.Generator(images.device).manual_seed(int(rng.integers(2**63)))
+        noise = torch.randn(images.shape, generator=generator, device=images.device, dtype=images.dtype)
+        images = images + noise * draw(limits.noise)
+    return images
+
+
+def _blur(images: Tensor) -> Tensor:
+    """A binomial filter of three taps along each axis, repeating the border."""
+    for axis in range(2, images.ndim):
+        size = images.shape[axis]
+        padded = torch.cat([images.narrow(axis, 0, 1), images, images.narrow(axis, size - 1, 1)], axis)
+        images = (padded.narrow(axis, 0, size) + padded.narrow(axis, 2, size)) / 4 + images / 2
+    return images
