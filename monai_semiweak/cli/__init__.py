@@ -1,6 +1,8 @@
 """The `semiweak` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import errno
+import importlib
+import pkgutil
 from typing import Any
 
 import click
@@ -27,3 +29,8 @@ class Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Segment medical images from very little annotation."""
+
+
+# Each module of this package holds the command of its own name.
+for module in pkgutil.iter_modules(__path__):
+    main.add_command(getattr(importlib.import_module(f"{__name__}.{module.name}"), module.name))
