@@ -1,0 +1,25 @@
+"""Reading and writing images and label volumes, in the formats that users have."""
+
+from monai_semiweak.data.formats.cases import find_scans
+from monai_semiweak.data.formats.files import is_image, is_segmentation, list_images, split_ending
+from monai_semiweak.data.formats.guards import MAX_VOXELS
+from monai_semiweak.data.formats.images import read_scan
+from monai_semiweak.data.formats.labels import classes_without_segment, read_label_map, read_labels, segment_names
+from monai_semiweak.data.formats.writing import label_path, write_labels, write_scan
+
+__all__ = [
+    "MAX_VOXELS",
+    "classes_without_segment",
+    "find_scans",
+    "is_image",
+    "is_segmentation",
+    "label_path",
+    "list_images",
+    "read_label_map",
+    "read_labels",
+    "read_scan",
+    "segment_names",
+    "split_ending",
+    "write_labels",
+    "write_scan",
+]

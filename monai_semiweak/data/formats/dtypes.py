@@ -1,0 +1,23 @@
+"""Small types for voxels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def integer_type(low: float, high: float) -> np.dtype:
+    """The smallest type for this range, among those that medical formats and viewers share."""
+    fitting = (
+        t for t in (np.uint8, np.int16, np.uint16, np.int32) if np.iinfo(t).min <= low <= high <= np.iinfo(t).max
+    )
+    return np.dtype(next(fitting, np.int64))
+
+
+def compact(voxels: np.ndarray) -> np.ndarray:
+    """The same values in native byte order: floats as float32, wide integers in the type that their range needs."""
+    if voxels.dtype.kind == "f":
+        with np.errstate(over="ignore"):  # what overflows is refused later, as infinite
+            return voxels.astype(np.float32, copy=False)
+    if voxels.dtype.kind == "b" or voxels.itemsize > 2:
+        return voxels.astype(integer_type(int(voxels.min()), int(voxels.max())), copy=False)
+    return voxels.astype(voxels.dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,66 @@
+"""Which files are images, and of which format."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+NIFTI = (".nii.gz", ".nii")
+SLICER = ".seg.nrrd"
+ITK = (SLICER, ".nrrd", ".nhdr", ".mha", ".mhd")
+TIFF = (".tif", ".tiff")
+PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp")
+DICOM = (".dcm", ".dicom", ".ima")
+ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM)
+
+# Storage classes, which a DICOM file declares in its first bytes.
+_SEGMENTATION = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.66\.[47]")
+# Presentation states, derived objects, reports, documents, radiotherapy objects, and the DICOMDIR.
+_NO_SLICE = re.compile(rb"1\.2\.840\.10008\.(5\.1\.4\.1\.1\.(11|66|88|104|481\.[2-9])|1\.3\.10)(?!\d)")
+
+
+def split_ending(path: Path) -> tuple[str, str]:
+    """`a.b.NII.gz` gives ("a.b", ".nii.gz"). A folder, or a file of no format that we read, has the ending ""."""
+    for known in ENDINGS:
+        if path.name.lower().endswith(known) and not path.is_dir():
+            return path.name[: -len(known)], known
+    return path.name, ""
+
+
+def ending(path: Path) -> str:
+    return split_ending(path)[1]
+
+
+def is_image(path: Path) -> bool:
+    """Whether `path` is an image or label file, or a folder that holds a DICOM series."""
+    if path.name.startswith("."):
+        return False
+    if path.is_dir():
+        return any(map(is_dicom_slice, path.iterdir()))
+    return bool(ending(path))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The image files and DICOM folders directly in `folder`, by name."""
+    return sorted(filter(is_image, folder.iterdir()))
+
+
+def is_segmentation(path: Path) -> bool:
+    """Whether `path` holds named segments: a Slicer segmentation or a DICOM SEG."""
+    return ending(path) == SLICER or bool(_SEGMENTATION.search(_dicom_header(path)))
+
+
+def is_dicom_slice(path: Path) -> bool:
+    """Scanners often give no ending. A file with one counts even if damaged, so that no slice is dropped unseen."""
+    if path.name.startswith("."):
+        return False
+    header = _dicom_header(path)
+    return bool(header or ending(path) in DICOM) and not _NO_SLICE.search(header)
+
+
+def _dicom_header(path: Path) -> bytes:
+    if ending(path) not in ("", *DICOM) or not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        start = file.read(256)
+    return start if start[128:132] == b"DICM" else b""

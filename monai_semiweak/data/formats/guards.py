@@ -1,0 +1,44 @@
+"""What every reader checks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from monai_semiweak.errors import InputError
+
+MAX_VOXELS = 2**31  # over all channels: eleven times a 512 x 512 x 735 CT
+
+
+def size_text(shape: Sequence[int]) -> str:
+    return " x ".join(map(str, shape))
+
+
+def check_size(path: Path, shape: Sequence[int]) -> None:
+    """Called with a header's claim, before any voxel is read."""
+    if min(shape, default=0) < 1:
+        raise InputError(f"{path} holds no voxels (its size is {size_text(shape)}). Export it again.")
+    if math.prod(map(int, shape)) > MAX_VOXELS:
+        raise InputError(
+            f"{path} claims {size_text(shape)} voxels, more than the limit of {MAX_VOXELS:,}. "
+            "If its header is right, crop it or split it into tiles."
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name `path` in whatever a library raises on it; on damaged files they raise errors of every type."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).rpartition("ERROR: ")[2].split())  # ITK starts with its own source file's name
+        raise InputError(
+            f"{path} cannot be read ({cause}). It may be truncated, damaged or of another format than its name says: "
+            "copy or export it again."
+        ) from error

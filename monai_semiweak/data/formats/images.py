@@ -1,0 +1,64 @@
+"""Reading a scan from the files of its channels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from monai_semiweak.data.formats import files
+from monai_semiweak.data.formats.dtypes import compact
+from monai_semiweak.data.formats.grids import align_channel
+from monai_semiweak.data.formats.guards import check_size, reading
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.errors import InputError
+
+_MODULES = {"nifti": files.NIFTI, "itk": files.ITK, "pictures": files.PICTURES, "dicom": files.DICOM}
+
+
+def read_scan(paths: Sequence[Path]) -> Scan:
+    """The channels of all `paths`, in order, on the grid of the first. A path may be a DICOM series' folder."""
+    if not paths:
+        raise InputError("A scan needs at least one image file.")
+    first, *others = scans = [_read_finite(Path(path)) for path in paths]
+    if all(channel.min() == channel.max() for scan in scans for channel in scan.voxels):
+        raise InputError(
+            f"{first.source} is constant: every voxel is {first.voxels.flat[0]:g}. Export it again or leave it out."
+        )
+    if not others:
+        return first
+    check_size(Path(paths[0]), (sum(len(scan.voxels) for scan in scans), *first.shape))
+    voxels = np.concatenate([first.voxels, *(align_channel(scan, first) for scan in others)])
+    return Scan(compact(voxels), first.affine, first.source)
+
+
+def format_module(path: Path) -> ModuleType:
+    """The module that has `read`, `count_channels` and perhaps `write` for this path. Each loads only when needed."""
+    name = next((name for name, endings in _MODULES.items() if files.ending(path) in endings), None)
+    if name is None and not (path.is_dir() or files.is_dicom_slice(path)):
+        raise InputError(f"{path} is of no known image format. Use a DICOM folder or {', '.join(files.ENDINGS)}.")
+    return import_module(f"{__package__}.{name or 'dicom'}")
+
+
+def read_file(path: Path) -> Scan:
+    """One file or DICOM folder, whatever its voxels hold."""
+    with reading(path):
+        scan = format_module(path).read(path)
+    if scan.voxels.dtype.kind not in "biuf":
+        raise InputError(f"{path} holds {scan.voxels.dtype} voxels. Save real numbers, such as their magnitude.")
+    if not np.isfinite(scan.affine).all() or np.linalg.matrix_rank(scan.affine[:3, :3]) < 3:
+        raise InputError(f"{path} has a spacing or orientation that is zero or not a number. Mend its header.")
+    return Scan(compact(scan.voxels), scan.affine, path)
+
+
+def _read_finite(path: Path) -> Scan:
+    scan = read_file(path)
+    if not np.isfinite([scan.voxels.min(), scan.voxels.max()]).all():
+        count = np.count_nonzero(~np.isfinite(scan.voxels))
+        raise InputError(
+            f"{path} has {count:,} NaN or infinite voxel(s). Replace them, say with the background's value."
+        )
+    return scan

@@ -1,0 +1,81 @@
+"""Reading label files of every format onto a scan's grid."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.formats.files import PICTURES, SLICER, ending, is_segmentation
+from monai_semiweak.data.formats.grids import align_labels
+from monai_semiweak.data.formats.guards import reading
+from monai_semiweak.data.formats.images import format_module, read_file
+from monai_semiweak.data.formats.segments import Segments, match_name
+from monai_semiweak.data.formats.values import class_numbers, whole_numbers
+from monai_semiweak.data.scan import Scan
+
+
+def read_labels(
+    path: Path, like: Scan, classes: Classes, unannotated: Collection[int] = (), priority: Sequence[str] = ()
+) -> np.ndarray:
+    """Class numbers of shape `like.shape`, with `len(classes)` where nothing was annotated.
+
+    Args:
+        unannotated: the values that mean so. With 0 among them, so does what no named segment covers.
+        priority: where named segments overlap, the class that comes first here wins.
+    """
+    background = 0 if classes.background else None
+    segments = _read_segments(path)
+    if segments is None:
+        labels = class_numbers(_readings(path), classes, unannotated)
+    else:
+        background = None if 0 in unannotated else background
+        with reading(path):
+            labels = segments.class_numbers(classes, priority, len(classes) if background is None else background)
+    return align_labels(labels, like, unannotated=len(classes), background=background, cropped=segments is not None)
+
+
+def read_label_map(path: Path) -> Scan:
+    """A label file's own values, as integers on its own grid."""
+    segments = _read_segments(path)
+    if segments is None:
+        return _readings(path)[0]
+    with reading(path):
+        return segments.label_map()
+
+
+def segment_names(path: Path) -> dict[str, int]:
+    """The segments of a Slicer segmentation or DICOM SEG, with their values in `read_label_map`. Else empty."""
+    segments = _read_segments(path)
+    return {} if segments is None else dict(zip(segments.names, segments.distinct_values))
+
+
+def classes_without_segment(path: Path, classes: Classes) -> tuple[str, ...]:
+    """The foreground classes that a segmentation does not list, even as an empty segment. None for a label map."""
+    segments = _read_segments(path)
+    if segments is None:
+        return ()
+    listed = {match_name(name, classes) for name in segments.names}
+    return tuple(classes.names[n] for n in classes.foreground if n not in listed)
+
+
+def _read_segments(path: Path) -> Segments | None:
+    with reading(path):
+        if ending(path) == SLICER:
+            from monai_semiweak.data.formats import slicer
+
+            return slicer.read(path)
+        if is_segmentation(path):
+            from monai_semiweak.data.formats import dicom_seg
+
+            return dicom_seg.read(path)
+    return None
+
+
+def _readings(path: Path) -> list[Scan]:
+    if ending(path) not in PICTURES:
+        return [whole_numbers(read_file(path))]
+    with reading(path):
+        return [whole_numbers(scan) for scan in format_module(path).read_mask(path)]

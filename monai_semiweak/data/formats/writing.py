@@ -1,0 +1,59 @@
+"""Writing predictions and images. Only voxels and geometry are written: no header text is ever copied."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from monai_semiweak.atomic import atomic
+from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.formats.dtypes import compact, integer_type
+from monai_semiweak.data.formats.files import NIFTI, PICTURES, SLICER, TIFF, ending
+from monai_semiweak.data.formats.grids import viewer_affine
+from monai_semiweak.data.formats.images import format_module
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.errors import InputError
+
+MODEL_LABELLED = "model-labelled by monai_semiweak"
+# Formats that keep their voxels in a second file cannot be replaced atomically; JPEG would change the values.
+_LABEL_ENDINGS = {
+    **{same: same for same in (*NIFTI, *TIFF, ".nrrd", ".mha", ".png")},
+    **{".mhd": ".mha", ".nhdr": ".nrrd", SLICER: ".nrrd", ".jpg": ".png", ".jpeg": ".png", ".bmp": ".png"},
+}
+
+
+def label_path(source: Path | None, stem: Path, *, seg_nrrd: bool = False) -> Path:
+    """Where `write_labels` puts the labels of an image read from `source`."""
+    suffix = SLICER if seg_nrrd else _LABEL_ENDINGS.get(ending(source) if source else "", ".nii.gz")
+    return stem.with_name(stem.name + suffix)
+
+
+def write_labels(labels: np.ndarray, like: Scan, stem: Path, classes: Classes, *, seg_nrrd: bool = False) -> Path:
+    """Write class numbers on `like`'s grid, as the user's values and in `like`'s format. Returns the file's path."""
+    if labels.shape != like.shape:
+        raise ValueError(f"Labels of shape {labels.shape} are not on the scan's grid of {like.shape}.")
+    path = label_path(like.source, stem, seg_nrrd=seg_nrrd)
+    if seg_nrrd:
+        from monai_semiweak.data.formats import slicer
+
+        with atomic(path) as partial:
+            slicer.write(Scan(labels[None], viewer_affine(like)), partial, classes, MODEL_LABELLED)
+        return path
+    low, high = min(classes.values), max(classes.values)
+    values = np.array(classes.values, integer_type(low, high))[labels[None]]
+    module = format_module(path)
+    if ending(path) in PICTURES and low >= 0:
+        values = module.as_mask(values, high)
+    with atomic(path) as partial:
+        module.write(Scan(values, like.affine, like.source), partial, MODEL_LABELLED)
+    return path
+
+
+def write_scan(scan: Scan, path: Path) -> None:
+    """Write an image in the format of `path`'s ending."""
+    endings = sorted(set(_LABEL_ENDINGS.values()))
+    if ending(path) not in endings:
+        raise InputError(f"{path} cannot be written. Use one of the endings {', '.join(endings)}.")
+    with atomic(path) as partial:
+        format_module(path).write(Scan(compact(scan.voxels), scan.affine, scan.source), partial, "")
