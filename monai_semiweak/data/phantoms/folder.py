@@ -1,5 +1,4 @@
 import json
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -54,21 +53,24 @@ def write_phantoms(
 
 
 def _choose_slices(label_maps: Sequence[np.ndarray], count: int, rng: np.random.Generator) -> np.ndarray:
-    """(cases, slices), true for `count` slices. Each in turn shows the classes that were seen least so far."""
+    """(cases, slices), true for `count` slices: enough to show every class, and the rest spread from end to end.
+
+    A network that never saw an annotated slice near the ends of a volume guesses wildly there.
+    """
     shown = [set(np.unique(plane).tolist()) for labels in label_maps for plane in np.moveaxis(labels, -1, 0)]
     if not 1 <= count <= len(shown):
         raise InputError(f"slices must be from 1 to {len(shown)}, the number that these phantoms have, not {count}")
-    left, seen = rng.permutation(len(shown)).tolist(), Counter[int]()
-    classes, chosen = set().union(*shown), np.zeros(len(shown), bool)
-    for _ in range(count):
-        missing = classes - set(seen)
-        wanted = missing or {min(sorted(classes), key=seen.__getitem__)}
-        best = left.pop(int(np.argmax([len(shown[candidate] & wanted) for candidate in left])))
-        chosen[best] = True
-        seen.update(shown[best])
-    if classes - set(seen):
-        raise InputError(f"{count} slices of these phantoms do not show every class; ask for more")
-    return chosen.reshape(len(label_maps), -1)
+    left, missing = rng.permutation(len(shown)).tolist(), set().union(*shown)
+    while missing:
+        best = left.pop(int(np.argmax([len(shown[candidate] & missing) for candidate in left])))
+        missing -= shown[best]
+    spare = count - (len(shown) - len(left))
+    if spare < 0:
+        raise InputError(f"{count} slices of these phantoms do not show every class; ask for {count - spare} or more")
+    depth = label_maps[0].shape[-1]
+    for position in np.linspace(0, depth - 1, spare):
+        left.pop(int(np.abs(np.array(left) % depth - position).argmin()))
+    return ~np.isin(np.arange(len(shown)), left).reshape(-1, depth)
 
 
 def _write(path: Path, voxels: np.ndarray, affine: np.ndarray) -> None:
