@@ -7,14 +7,18 @@ from pathlib import Path
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden path with the same ending to write to; it replaces `path` if the block succeeds."""
+def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a hidden path with the same ending to write to; it replaces `path` if the block succeeds.
+
+    A `durable` file also survives a power cut, at the price of waiting for the disk.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
+        if durable:
+            with partial.open("r+b") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,0 +1,116 @@
+"""Preprocessed cases on disk, mapped into memory only while a patch is read, so data may be larger than memory."""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from monai_semiweak import __version__
+from monai_semiweak.annotations import Annotation, Kind, Presence
+from monai_semiweak.atomic import atomic, write_text
+from monai_semiweak.data.dataset import Case
+from monai_semiweak.data.preprocessing import Preprocessing
+
+ANCHORS_PER_CLASS = 128
+
+
+class DiskArray(BaseModel, frozen=True):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    @classmethod
+    def write(cls, path: Path, array: np.ndarray) -> DiskArray:
+        with atomic(path, durable=False) as partial:
+            partial.write_bytes(np.ascontiguousarray(array).data)
+        return cls(name=path.name, shape=array.shape, dtype=array.dtype.str)
+
+    def read(self, folder: Path) -> np.ndarray:
+        return np.asarray(np.memmap(folder / self.name, self.dtype, "r", shape=self.shape))
+
+    def is_whole(self, folder: Path) -> bool:
+        path = folder / self.name
+        return path.is_file() and path.stat().st_size == np.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+
+class Entry(BaseModel, frozen=True):
+    """What is stored of one case. `anchors` are rows of (class, voxel) where a mask was drawn."""
+
+    image: DiskArray
+    index: DiskArray | None
+    anchors: DiskArray | None
+    table: list[list[bool]]
+    presences: tuple[Presence, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class CachedCase:
+    name: str
+    folder: Path
+    entry: Entry
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.entry.image.shape[1:]
+
+    @property
+    def annotated(self) -> bool:
+        return self.entry.index is not None
+
+    @property
+    def image(self) -> np.ndarray:
+        return self.entry.image.read(self.folder)
+
+    @property
+    def annotation(self) -> Annotation:
+        if self.entry.index is None:
+            return Annotation.unlabelled(self.shape, len(self.entry.table[0]))
+        return Annotation(self.entry.index.read(self.folder), np.array(self.entry.table), self.entry.presences)
+
+    @property
+    def anchors(self) -> np.ndarray:
+        return np.array(self.entry.anchors.read(self.folder)) if self.entry.anchors else np.empty((0, 4), np.int32)
+
+
+def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_boxes: bool = False) -> CachedCase:
+    """The case from the cache, prepared first unless its files and these settings are the same as last time."""
+    identity = (__version__, case.name, case.signature or uuid.uuid4(), preprocessing, fill_boxes)
+    path = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.json"
+    if path.is_file():
+        entry = Entry.model_validate_json(path.read_bytes())
+        if all(array.is_whole(folder) for array in (entry.image, entry.index, entry.anchors) if array):
+            return CachedCase(case.name, folder, entry)
+
+    scan, annotation = case.load()
+    image, grid = preprocessing(scan)
+    index = anchors = None
+    if annotation.presences or (annotation.index != annotation.num_classes).any():
+        annotation = grid.annotation(annotation.with_filled_boxes() if fill_boxes else annotation)
+        index = DiskArray.write(path.with_suffix(".index"), annotation.index)
+        if Kind.MASK in annotation.kinds:
+            drawn = np.where(annotation.drawn, annotation.index, annotation.num_classes)
+            anchors = DiskArray.write(path.with_suffix(".anchors"), draw_anchors(drawn, annotation.num_classes))
+    stored = DiskArray.write(path.with_suffix(".image"), image.numpy())
+    table = annotation.table.tolist()
+    entry = Entry(image=stored, index=index, anchors=anchors, table=table, presences=annotation.presences)
+    write_text(path, entry.model_dump_json())
+    return CachedCase(case.name, folder, entry)
+
+
+def draw_anchors(labels: np.ndarray, num_classes: int) -> np.ndarray:
+    """Rows of (class, voxel): equally many voxels of each class that a label map holds, for patches to centre on."""
+    rng, rows = np.random.default_rng(0), [np.empty((0, 4), np.int32)]
+    for label in range(num_classes):
+        per_slice = np.array([np.count_nonzero(one == label) for one in labels])
+        if per_slice.any():
+            # Slices count equally, so that the small ends of a structure are seen as often as its middle.
+            slices, counts = np.unique(rng.choice(np.flatnonzero(per_slice), ANCHORS_PER_CLASS), return_counts=True)
+            for depth, count in zip(slices, counts):
+                voxels = np.unravel_index(rng.choice(np.flatnonzero(labels[depth] == label), count), labels.shape[1:])
+                rows.append(np.column_stack([np.full(count, label), np.full(count, depth), *voxels]).astype(np.int32))
+    return np.concatenate(rows)

@@ -1,0 +1,40 @@
+"""The device, and the precision and memory layout that are fastest on it."""
+
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from monai_semiweak.errors import InputError
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError:
+        raise InputError(f"unknown device {name!r}; use cpu, cuda or cuda:N") from None
+    if device.type != "cpu" and (device.type != "cuda" or (device.index or 0) >= torch.cuda.device_count()):
+        raise InputError(f"this machine has no device {name}; use cpu")
+    return device
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has instructions for it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+
+
+def autocast(device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+
+
+def place(module: Module, device: torch.device) -> Module:
+    """Move a module to the device, with its convolutions' weights channels-last."""
+    for parameter in module.to(device).parameters():
+        if parameter.ndim in (4, 5):
+            layout = torch.channels_last if parameter.ndim == 4 else torch.channels_last_3d
+            parameter.data = parameter.data.to(memory_format=layout)
+    return module

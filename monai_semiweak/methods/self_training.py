@@ -1,0 +1,57 @@
+import numpy as np
+import torch
+from torch import Tensor
+
+from monai_semiweak.data.batch import Batch
+from monai_semiweak.losses.candidate import soft_dice
+from monai_semiweak.methods.method import Method, Setup
+from monai_semiweak.networks import Segmenter
+from monai_semiweak.transforms.cutout import random_blocks
+
+
+class SelfTraining(Method):
+    """Learns the previous stage's predictions, corrected by the annotation, in one pass a step.
+
+    The teacher saw clean, whole scans. The student sees augmented patches with a block of another patch pasted in, so
+    it has to do more than copy.
+
+    Args:
+        paste: the share of batches in which patches trade a block.
+        sharpen: the power to which the teacher's probabilities are raised.
+        weight: of the pseudo-labels' losses.
+    """
+
+    offline_labels = True
+
+    def __init__(
+        self, network: Segmenter, setup: Setup, *, paste: float = 0.5, sharpen: float = 2.0, weight: float = 1.0
+    ) -> None:
+        super().__init__(network, setup)
+        self.paste, self.sharpen, self.weight = paste, sharpen, weight
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        if batch.pseudo_labels is None:
+            raise ValueError("self_training needs an earlier stage to learn from")
+        if batch.rng.random() < self.paste:
+            # Trading blocks twice puts them back, so the logits return to the patches that they belong to.
+            size = (np.array(self.setup.patch) * batch.rng.uniform(0.4, 0.8, len(self.setup.patch))).astype(int)
+            block = random_blocks(batch.image[:1], size.clip(1).tolist(), 1, 1.0, batch.rng)
+            logits = _trade(self.network(_trade(batch.image, block)), block)
+        else:
+            logits = self.network(batch.image)
+        logits = logits.float().contiguous()
+
+        target = batch.pseudo_labels**self.sharpen * batch.targets.candidates * batch.inside
+        total = target.sum(1, keepdim=True)
+        target, labelled = target / total.clamp(min=1e-12), total > 0
+        log_probabilities = logits.log_softmax(1)
+        cross_entropy = -(target * log_probabilities).sum() / labelled.sum().clamp(min=1)
+        dice = soft_dice(log_probabilities.exp() * labelled, target, not self.setup.background)
+        return self.supervise(logits, batch) | {
+            "pseudo_label": self.weight * (cross_entropy + self.setup.dice_weight * dice)
+        }
+
+
+def _trade(batch: Tensor, block: Tensor) -> Tensor:
+    """Swap a block between the first patch and the last, the second and the last but one, and so on."""
+    return torch.where(block, batch.flip(0), batch)
