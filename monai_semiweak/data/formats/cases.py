@@ -52,7 +52,8 @@ def _candidates(path: Path, num_channels: int) -> list[Path]:
         siblings = list_images(path.parent) if prefix and num_channels > 1 else []
         return sorted({path, *(file for file in siblings if _prefix(file) == prefix)})
     images = list_images(path)
-    if any(map(is_dicom_slice, path.iterdir())):
+    slices = set(filter(is_dicom_slice, path.iterdir()))
+    if slices and len(slices) >= len(set(images) - slices):  # a series may have a few labels or previews beside it
         if other := next((file for file in images if file.is_dir()), None):
             raise InputError(f"{path} holds both DICOM files and the series {other.name}. Give each series a folder.")
         return [path if path.name not in ("", "..") else path.resolve()]
@@ -71,7 +72,7 @@ def _are_channels(group: dict[int, Path], num_channels: int, among_others: bool)
     highest = max(group)
     if highest == 0:
         return True
-    surplus = among_others and highest < _FEW and len(group) == highest + 1
+    surplus = (among_others or num_channels > 1) and highest < _FEW and len(group) == highest + 1
     return (highest < num_channels or surplus) and not _holds_all_channels(group[highest], num_channels)
 
 

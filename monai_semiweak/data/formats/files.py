@@ -13,6 +13,9 @@ PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp")
 DICOM = (".dcm", ".dicom", ".ima")
 ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM)
 
+_SLICER_FIELD = re.compile(rb"\nSegment(0|ation)_\w+:=")
+# A segmentation renamed to .nrrd still is one, unless its names are Slicer's defaults and so say nothing.
+_NAMED_SEGMENT = re.compile(rb"\nSegment\d+_Name:=(?!Segment_\d)")
 # Storage classes, which a DICOM file declares in its first bytes.
 _SEGMENTATION = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.66\.[47]")
 # Presentation states, derived objects, reports, documents, radiotherapy objects, and the DICOMDIR.
@@ -47,7 +50,10 @@ def list_images(folder: Path) -> list[Path]:
 
 def is_segmentation(path: Path) -> bool:
     """Whether `path` holds named segments: a Slicer segmentation or a DICOM SEG."""
-    return ending(path) == SLICER or bool(_SEGMENTATION.search(_dicom_header(path)))
+    if ending(path) not in (SLICER, ".nrrd"):
+        return bool(_SEGMENTATION.search(_dicom_header(path)))
+    marker = _SLICER_FIELD if ending(path) == SLICER else _NAMED_SEGMENT
+    return bool(marker.search(_first_bytes(path, 2**16).partition(b"\n\n")[0]))
 
 
 def is_dicom_slice(path: Path) -> bool:
@@ -59,8 +65,12 @@ def is_dicom_slice(path: Path) -> bool:
 
 
 def _dicom_header(path: Path) -> bytes:
-    if ending(path) not in ("", *DICOM) or not path.is_file():
+    start = _first_bytes(path, 256) if ending(path) in ("", *DICOM) else b""
+    return start if start[128:132] == b"DICM" else b""
+
+
+def _first_bytes(path: Path, count: int) -> bytes:
+    if not path.is_file():
         return b""
     with path.open("rb") as file:
-        start = file.read(256)
-    return start if start[128:132] == b"DICM" else b""
+        return file.read(count)

@@ -35,9 +35,10 @@ def index_map(scan: Scan, like: Scan, *, cropped: bool = False) -> np.ndarray:
     if scan.shape == like.shape and np.abs(corners - _corners(scan.shape)).max() < _TOLERANCE:
         return np.eye(4)
     part_of_like = _on_lattice(matrix, scan.shape) and _inside(np.rint(corners), like.shape).all()
-    if cropped or (_placed(scan) and (_placed(like) or part_of_like)):
+    like_placed = not _is_picture(like) if cropped else _placed(like)
+    if (cropped or _placed(scan)) and (like_placed or part_of_like):
         return matrix
-    bare = like if _placed(scan) else scan
+    bare = like if cropped or _placed(scan) else scan
     raise InputError(
         f"{_describe(scan)} is not on the grid of {_describe(like)}, and {_name(bare)} has no geometry to align by. "
         "Check that they belong together, and save both with the same size, spacing, origin and orientation."

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from monai_semiweak.errors import InputError
 
 MAX_VOXELS = 2**31  # over all channels: eleven times a 512 x 512 x 735 CT
+_PREAMBLE = re.compile(r"ERROR: |\(0x\w+\): |\[nrrd\] \w+: ")  # ITK puts its call stack before the cause
 
 
 def size_text(shape: Sequence[int]) -> str:
@@ -37,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = " ".join(str(error).rpartition("ERROR: ")[2].split())  # ITK starts with its own source file's name
+        cause = " ".join(_PREAMBLE.split(str(error))[-1].split())
         raise InputError(
             f"{path} cannot be read ({cause}). It may be truncated, damaged or of another format than its name says: "
             "copy or export it again."

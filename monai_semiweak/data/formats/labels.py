@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.formats.files import PICTURES, SLICER, ending, is_segmentation
+from monai_semiweak.data.formats.files import ITK, PICTURES, ending, is_segmentation
 from monai_semiweak.data.formats.grids import align_labels
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.images import format_module, read_file
@@ -27,7 +27,7 @@ def read_labels(
         priority: where named segments overlap, the class that comes first here wins.
     """
     background = 0 if classes.background else None
-    segments = _read_segments(path)
+    segments = _read_segments(path, like)
     if segments is None:
         labels = class_numbers(_readings(path), classes, unannotated)
     else:
@@ -61,17 +61,17 @@ def classes_without_segment(path: Path, classes: Classes) -> tuple[str, ...]:
     return tuple(classes.names[n] for n in classes.foreground if n not in listed)
 
 
-def _read_segments(path: Path) -> Segments | None:
+def _read_segments(path: Path, like: Scan | None = None) -> Segments | None:
     with reading(path):
-        if ending(path) == SLICER:
+        if not is_segmentation(path):
+            return None
+        if ending(path) in ITK:
             from monai_semiweak.data.formats import slicer
 
             return slicer.read(path)
-        if is_segmentation(path):
-            from monai_semiweak.data.formats import dicom_seg
+        from monai_semiweak.data.formats import dicom_seg
 
-            return dicom_seg.read(path)
-    return None
+        return dicom_seg.read(path, like)
 
 
 def _readings(path: Path) -> list[Scan]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
 _DESCRIPTION_TAG = 270
+_AXES = (("channels", "SizeC"), ("slices", "SizeZ"), ("frames", "SizeT"))  # as ImageJ and OME name them
+_AXIS_SIZE = re.compile(r'(\w+)="?(\d+)')
 _WHITE = 0xFFFFFF
 _GREY_STEP = 0x010101
 
@@ -85,15 +88,13 @@ def _read(path: Path, decode: Callable[[Image.Image], np.ndarray]) -> Scan:
 
 
 def _check_plain_stack(path: Path, picture: Image.Image, count: int) -> None:
-    """ImageJ keeps channels and time points as pages too, and past 4 GB it lists only the first page."""
+    """ImageJ and OME keep channels and time points as pages too; past 4 GB ImageJ lists only the first page."""
     text = str(getattr(picture, "tag_v2", {}).get(_DESCRIPTION_TAG, ""))
-    if not text.startswith("ImageJ="):
-        return
-    fields = dict(line.partition("=")[::2] for line in text.splitlines())
-    channels, slices, frames = (int(fields.get(axis, 1)) for axis in ("channels", "slices", "frames"))
-    if count > 1 and (channels > 1 or min(slices, frames) > 1):
-        raise InputError(f"{path} is an ImageJ hyperstack. Save one stack for each channel and time point.")
-    if int(fields.get("images", count)) != count:
+    fields = {name: int(size) for name, size in _AXIS_SIZE.findall(text)}
+    channels, slices, frames = (fields.get(imagej, fields.get(ome, 1)) for imagej, ome in _AXES)
+    if count > 1 and (channels > len(picture.getbands()) or min(slices, frames) > 1):
+        raise InputError(f"{path} is a hyperstack. Save one stack for each channel and time point.")
+    if fields.get("images", count) > count:
         raise InputError(f"{path} lists {count} of its {fields['images']} pages. Export it again, as NRRD if large.")
 
 

@@ -1,0 +1,85 @@
+"""NRRD and MetaImage, through SimpleITK."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+
+from monai_semiweak.data.formats.files import ITK, ending
+from monai_semiweak.data.formats.grids import LPS
+from monai_semiweak.data.formats.guards import check_size, size_text
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.errors import InputError
+
+
+def count_channels(path: Path) -> int:
+    header = read_header(path)
+    return math.prod(header.GetSize()[3:]) * header.GetNumberOfComponents()
+
+
+def read(path: Path) -> Scan:
+    return read_voxels(read_header(path))
+
+
+def write(scan: Scan, path: Path, description: str, fields: Mapping[str, str] | None = None) -> None:
+    several = len(scan.voxels) > 1
+    image = sitk.GetImageFromArray(scan.voxels.T if several else scan.voxels[0].T, isVector=several)
+    affine = LPS @ scan.affine
+    image.SetSpacing(scan.spacing.tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    image.SetDirection((affine[:3, :3] / scan.spacing).ravel().tolist())
+    if fields is None and scan.shape[2] == 1 and _is_flat(scan.source):
+        image = image[:, :, 0]
+    for key, text in {"Description": description, **(fields or {})}.items():
+        if text:
+            image.SetMetaData(key, text)
+    try:
+        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)
+    except RuntimeError as error:
+        raise OSError(f"{path} cannot be written. Is the disk full, or the folder read-only?") from error
+
+
+def read_header(path: Path, image_io: str = "") -> Any:
+    """A reader that knows the file's size, geometry and text, and has read no voxel."""
+    header = sitk.ImageFileReader()
+    header.SetImageIO(image_io or ("MetaImageIO" if ending(path) in (".mha", ".mhd") else "NrrdImageIO"))
+    header.SetFileName(str(path))
+    header.ReadImageInformation()
+    check_size(path, (*header.GetSize(), header.GetNumberOfComponents()))
+    return header
+
+
+def read_voxels(header: Any) -> Scan:
+    path, size = Path(header.GetFileName()), header.GetSize()
+    if sum(length > 1 for length in (*size[3:], header.GetNumberOfComponents())) > 1:
+        raise InputError(f"{path} has the size {size_text(size)}. Save three axes and at most one of channels.")
+    image = header.Execute()
+    voxels = sitk.GetArrayFromImage(image).T
+    if header.GetNumberOfComponents() > 1:
+        voxels = np.moveaxis(voxels, 0, -1)
+    voxels = voxels.reshape(*(*size, 1)[:3], -1, order="F")
+    return Scan(np.moveaxis(voxels, -1, 0), affine_of(image), path)
+
+
+def affine_of(image: Any) -> np.ndarray:
+    """The RAS affine of an image or a header."""
+    axes = min(image.GetDimension(), 3)
+    steps = np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing()
+    affine = np.eye(4)
+    affine[:axes, :axes] = steps[:axes, :axes]
+    affine[:axes, 3] = image.GetOrigin()[:axes]
+    return LPS @ affine
+
+
+def text_of(header: Any, key: str) -> str:
+    return header.GetMetaData(key).strip() if header.HasMetaDataKey(key) else ""
+
+
+def _is_flat(source: Path | None) -> bool:
+    """Whether `source` is a file with two axes, so that what is written for it should have two as well."""
+    return source is not None and ending(source) in ITK and source.is_file() and read_header(source).GetDimension() == 2
