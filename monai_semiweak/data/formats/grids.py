@@ -145,7 +145,7 @@ def _corners(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _inside(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return ((indices >= 0) & (indices < shape)).all(1)
+    return np.logical_and.reduce((indices >= 0) & (indices < shape), axis=1)
 
 
 def _is_picture(scan: Scan) -> bool:

@@ -34,9 +34,10 @@ def read(path: Path) -> Scan:
     check_size(path, stored.shape)
     if sum(size > 1 for size in stored.shape[3:]) > 1:
         raise InputError(f"{path} has the size {size_text(stored.shape)}. Save three axes and at most one of channels.")
-    with nib.openers.ImageOpener(path) as file:
-        voxels = nib.volumeutils.array_from_file(stored.shape, stored.dtype, file, stored.offset, mmap=False)
-        file.read(1)  # gzip tests its checksum only on reaching the end
+    with nib.openers.ImageOpener(str(path)) as file:
+        voxels = nib.volumeutils.array_from_file(stored.shape, stored.dtype, file.fobj, stored.offset, mmap=False)
+        while file.read(2**20):  # gzip tests its checksum only on reaching the end
+            pass
     if voxels.dtype.names:
         voxels = structured_to_unstructured(voxels)[..., :3]
     else:

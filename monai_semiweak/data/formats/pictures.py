@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageSequence, PngImagePlugin
+from PIL import Image, ImageSequence, PngImagePlugin, TiffImagePlugin
 
 from monai_semiweak.data.formats.files import TIFF, ending
 from monai_semiweak.data.formats.guards import check_size, size_text
@@ -84,6 +84,8 @@ def _read(path: Path, decode: Callable[[Image.Image], np.ndarray]) -> Scan:
             if (page.size, page.mode) != (size, mode):
                 raise InputError(f"The pages of {path} differ in size or type. Save it without previews or a pyramid.")
             pages.append(np.atleast_3d(decode(page)))
+        if isinstance(picture, TiffImagePlugin.TiffImageFile) and picture.tag_v2.next != 0:
+            raise EOFError("its last page is cut off")  # Pillow only warns, and gives the pages before it
     return Scan(np.stack(pages).T, np.eye(4), path)
 
 

@@ -26,9 +26,10 @@ def read(path: Path) -> Segments:
     layers = [int(itk.text_of(header, f"Segment{n}_Layer") or (n if len(scan.voxels) > 1 else 0)) for n in listed]
     values = [int(itk.text_of(header, f"Segment{n}_LabelValue") or scan.voxels[layers[n]].max() or 1) for n in listed]
     for layer, voxels in enumerate(scan.voxels):
-        known = [0, *(values[n] for n in listed if layers[n] == layer)]
-        if (stray := voxels[np.isin(voxels, known, invert=True)]).size:
-            raise InputError(f"{path} holds the value {stray[0]}, which no segment has. Save it again from Slicer.")
+        known = [values[n] for n in listed if layers[n] == layer]
+        for plane in voxels.T:
+            if (stray := np.setdiff1d(plane[plane != 0], known)).size:
+                raise InputError(f"{path} holds the value {stray[0]}, which no segment has. Save it again from Slicer.")
     names = [itk.text_of(header, f"Segment{n}_Name") for n in listed]
     return Segments(path, names, values, lambda n: scan.voxels[layers[n]] == values[n], scan.shape, scan.affine)
 
