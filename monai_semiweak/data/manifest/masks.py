@@ -1,0 +1,91 @@
+"""Which slices of a mask were annotated."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from monai_semiweak.annotations import Region
+from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.manifest.fields import AXES, Slices
+from monai_semiweak.data.manifest.painted import occupied_slices, painted_slices
+from monai_semiweak.errors import InputError
+
+
+def slice_region(shape: Sequence[int], axis: int, index: int) -> Region:
+    if index >= shape[axis]:
+        raise InputError(f"there is no slice {index} along {AXES[axis]}: they count from 0 to {shape[axis] - 1}")
+    return Region.slice(shape, axis, index)
+
+
+def annotated_part(labels: np.ndarray, slices: Slices | None, classes: Classes, spacing: np.ndarray) -> np.ndarray:
+    """`labels`, unannotated outside `slices`. With no setting, what looks like a few painted slices is refused."""
+    if slices == "all" or (slices is None and not classes.background):
+        return labels
+    painted = (labels >= classes.foreground.start) & (labels < len(classes))
+    if slices is None:
+        if found := _among_background(labels, painted, spacing):
+            raise InputError(
+                f"its mask holds structures only on slices {_describe(found)}, and background on all others\n"
+                'If only the painted slices were annotated, add "slices": "painted" to dataset.json or the manifest. '
+                'If the masks really are dense, add "slices": "all".'
+            )
+        return labels
+    chosen = _find(painted, spacing) if slices == "painted" else _declared(slices, labels, painted, spacing)
+    kept = np.full(labels.shape, len(classes), labels.dtype)
+    for axis, indices in chosen.items():
+        for index in indices:
+            key = slice_region(labels.shape, axis, index).key
+            kept[key] = labels[key]
+    return kept
+
+
+def _among_background(labels: np.ndarray, painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
+    """The painted slices, unless the file itself marks the others as unannotated."""
+    found = painted_slices(painted, spacing)
+    others = labels
+    for axis, indices in found.items():
+        others = np.delete(others, indices, axis)
+    return found if found and 2 * np.count_nonzero(others == 0) > others.size else {}
+
+
+def _find(painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
+    if found := painted_slices(painted, spacing):
+        return found
+    spans = {axis: occupied_slices(painted, axis) for axis in range(3)}
+    if not spans[0]:
+        return {}
+    if painted.shape[2] == 1:
+        return {2: [0]}
+    # Too little paint to look flat, but no two slices touch along one axis alone.
+    apart = {axis: span for axis, span in spans.items() if not (np.diff(span) == 1).any()}
+    if len(apart) != 1:
+        raise InputError(
+            "its mask does not show along which axis slices were painted\n"
+            'Name the axis, as in "slices": {"k": "painted"}, or give a densely labelled case "slices": "all".'
+        )
+    return apart
+
+
+def _declared(slices: Mapping, labels: np.ndarray, painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
+    """A dense mask may be cut down to any slices. Painted slices that are left out while others count are a slip."""
+    found = _among_background(labels, painted, spacing)
+    chosen = {}
+    for name, indices in slices.items():
+        axis = AXES.index(name)
+        if indices == "painted":
+            indices = found.get(axis, []) if found else occupied_slices(painted, axis)
+        chosen[axis] = indices
+    declared, seen = ({(axis, index) for axis in by_axis for index in by_axis[axis]} for by_axis in (chosen, found))
+    if seen - declared and (declared - seen or not declared):
+        raise InputError(
+            f"its mask is painted on slices {_describe(found)}, but {json.dumps(slices)} are declared\n"
+            "Slices count from 0, along the axes i, j and k of the image's file. Declare each one that was annotated."
+        )
+    return chosen
+
+
+def _describe(slices: dict[int, list[int]]) -> str:
+    return json.dumps({AXES[axis]: indices for axis, indices in slices.items()})
