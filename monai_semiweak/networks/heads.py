@@ -1,15 +1,114 @@
-"""Heads that turn a feature map into logits."""
+"""Heads that turn a feature map into logits or embeddings."""
 
+from collections.abc import Sequence
+
+import torch
 from monai.networks.layers import Conv, Norm
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 
 def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int) -> nn.Module:
-    """`linear` is one pointwise convolution. `hidden` is the κ of section 4.1.2, which has a hidden layer."""
+    """`linear` is one pointwise convolution, `hidden` the κ of section 4.1.2, and `prototypes` a `PrototypeHead`."""
     conv = Conv[Conv.CONV, spatial_dims]
     if kind == "linear":
         return conv(in_channels, out_channels, 1)
     if kind == "hidden":
         norm = Norm[Norm.BATCH, spatial_dims](in_channels)
-        return nn.Sequential(conv(in_channels, in_channels, 1), norm, nn.ReLU(), conv(in_channels, out_channels, 1))
-    raise ValueError(f"unknown head {kind!r}")
+        hidden = conv(in_channels, in_channels, 1, bias=False)
+        return nn.Sequential(hidden, norm, nn.ReLU(inplace=True), conv(in_channels, out_channels, 1))
+    if kind == "prototypes":
+        return PrototypeHead(spatial_dims, in_channels, out_channels)
+    raise ValueError(f"unknown head {kind!r}; choose linear, hidden or prototypes")
+
+
+def group_norm(channels: int) -> nn.GroupNorm:
+    """The thesis's eight groups, or one where the channels do not divide into eight."""
+    return nn.GroupNorm(1 if channels % 8 else 8, channels)
+
+
+class EmbeddingHead(nn.Module):
+    """Con2R's τ (section 5.1.2): group norm, a pointwise convolution, LeakyReLU and another convolution."""
+
+    def __init__(self, in_channels: int, embedding_size: int = 64) -> None:
+        super().__init__()
+        self.norm = group_norm(in_channels)
+        self.project = nn.Sequential(
+            nn.Linear(in_channels, embedding_size), nn.LeakyReLU(), nn.Linear(embedding_size, embedding_size)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.project(self.norm(features).movedim(1, -1)).movedim(-1, 1)
+
+    def sample(self, features: Tensor, voxels: Tensor) -> Tensor:
+        """What `forward` gives at flat indices, (B, n), as (B, n, E), without embedding any other voxel."""
+        rows = features.movedim(1, -1).flatten(1, -2).float()
+        groups = (self.norm.num_groups, -1)
+        mean, square = (x.mean(1, keepdim=True).unflatten(2, groups).mean(3, keepdim=True) for x in (rows, rows * rows))
+        picked = rows.gather(1, voxels[..., None].expand(-1, -1, rows.shape[2])).unflatten(2, groups)
+        normalised = (picked - mean) * ((square - mean**2).clamp(min=0) + self.norm.eps).rsqrt()
+        return self.project(normalised.flatten(2) * self.norm.weight + self.norm.bias)
+
+
+class PrototypeHead(nn.Module):
+    """Logits s / τ, where s is an embedding's mean cosine similarity to a class's prototypes (II.26 to II.28).
+
+    Args:
+        embedding_size: by default as wide as the features, which is the thesis's 64 on its U-Net.
+    """
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_channels: int,
+        out_channels: int,
+        *,
+        embedding_size: int | None = None,
+        prototypes_per_class: int = 5,
+        temperature: float = 0.05,
+    ) -> None:
+        super().__init__()
+        conv, width = Conv[Conv.CONV, spatial_dims], embedding_size or in_channels
+        norm = Norm[Norm.BATCH, spatial_dims](in_channels)
+        self.embed = nn.Sequential(norm, conv(in_channels, width, 1), nn.LeakyReLU(inplace=True), conv(width, width, 1))
+        self.prototypes = nn.Parameter(torch.randn(out_channels, prototypes_per_class, width) / width**0.5)
+        self.temperature = temperature
+
+    def forward(self, features: Tensor) -> Tensor:
+        embeddings = self.embed(features).movedim(1, -1)
+        # The mean of cosines is one product with the mean of the unit prototypes.
+        scores = F.linear(embeddings, F.normalize(self.prototypes, dim=-1).mean(1) / self.temperature)
+        inverse_length = (embeddings * embeddings).sum(-1).float().clamp(min=1e-12).rsqrt()
+        return scores.movedim(-1, 1).contiguous() * inverse_length[:, None]
+
+
+class DeepHeads(nn.ModuleList):
+    """A head on each of the last feature maps, one for each of `channels`."""
+
+    def __init__(self, kind: str, spatial_dims: int, channels: Sequence[int], out_channels: int) -> None:
+        super().__init__(make_head(kind, spatial_dims, width, out_channels) for width in channels)
+        self.count = len(channels)
+
+    def forward(self, features: list[Tensor]) -> list[Tensor]:
+        logits = []
+        for level, head in enumerate(self):
+            logits.append(head(features[level - self.count]))
+        return logits
+
+
+class ClassificationHead(nn.Module):
+    """An image's logits, (B, C), after Mlynarski et al. (appendix C.5): pooling, convolutions, residual dense layers."""
+
+    def __init__(self, spatial_dims: int, in_channels: int, out_channels: int, width: int = 32) -> None:
+        super().__init__()
+        conv, grid = Conv[Conv.CONV, spatial_dims], 11 if spatial_dims == 2 else 4
+        layers: list[nn.Module] = [nn.AdaptiveAvgPool2d(grid) if spatial_dims == 2 else nn.AdaptiveAvgPool3d(grid)]
+        for inputs in (in_channels, width, width, width):
+            layers += [conv(inputs, width, 3, padding=1), nn.ReLU()]
+        self.summarise = nn.Sequential(*layers, nn.Flatten(), nn.Linear(width * grid**spatial_dims, width), nn.ReLU())
+        self.refine = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+        self.classify = nn.Linear(width, out_channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        summary = self.summarise(features)
+        return self.classify(summary + self.refine(summary))

@@ -1,0 +1,100 @@
+"""The two U-Nets of the thesis. They take inputs of any size."""
+
+from collections.abc import Sequence
+
+import torch
+from monai.networks.layers import Conv, Norm, Pool
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from monai_semiweak.networks.heads import group_norm, make_head
+from monai_semiweak.networks.segmenter import Segmenter
+
+
+class _ClassicUNet(Segmenter):
+    """Two convolutions a level, max pooling, interpolation and concatenated skips."""
+
+    def __init__(
+        self,
+        spatial_dims: int,
+        in_channels: int,
+        out_channels: int,
+        channels: Sequence[int],
+        head: str,
+        xavier: bool,
+        upsampling: str,
+    ) -> None:
+        super().__init__(spatial_dims, channels[::-1])
+        self.upsampling = upsampling
+        self.pool = Pool[Pool.MAX, spatial_dims](2, ceil_mode=True)
+        self.encoder = nn.ModuleList(map(self.level, [in_channels, *channels], channels))
+        widths = self.feature_channels
+        self.decoder = nn.ModuleList(self.level(coarse + fine, fine) for coarse, fine in zip(widths, widths[1:]))
+        self.head = make_head(head, spatial_dims, channels[0], out_channels)
+        for layer in self.modules():
+            if xavier and isinstance(layer, nn.Conv2d | nn.Conv3d):
+                nn.init.xavier_uniform_(layer.weight)
+
+    def level(self, inputs: int, outputs: int) -> nn.Module:
+        raise NotImplementedError
+
+    def encode(self, image: Tensor) -> list[Tensor]:
+        maps: list[Tensor] = []
+        for level in self.encoder:
+            maps.append(level(self.pool(maps[-1]) if len(maps) else image))
+        return maps
+
+    def decode(self, encoded: list[Tensor]) -> list[Tensor]:
+        maps = [encoded[-1]]
+        for depth, level in enumerate(self.decoder):
+            skip = encoded[-2 - depth]
+            enlarged = F.interpolate(maps[-1], skip.shape[2:], mode=self.upsampling)
+            maps.append(level(torch.cat([skip, enlarged.to(skip.dtype)], 1)))
+        return maps
+
+
+class ThesisUNet3D(_ClassicUNet):
+    """Section 5.3.3: group norm, convolution and ReLU, and nearest-neighbour upsampling."""
+
+    def __init__(
+        self,
+        spatial_dims: int = 3,
+        in_channels: int = 1,
+        out_channels: int = 4,
+        channels: Sequence[int] = (64, 128, 256, 256),
+        head: str = "linear",
+        xavier: bool = True,
+    ) -> None:
+        super().__init__(spatial_dims, in_channels, out_channels, channels, head, xavier, "nearest")
+
+    def level(self, inputs: int, outputs: int) -> nn.Module:
+        # As in Çiçek et al.'s 3D U-Net, a level that widens does so in its second convolution.
+        middle = min(max(inputs, outputs // 2), outputs)
+        layers: list[nn.Module] = []
+        for before, after in (inputs, middle), (middle, outputs):
+            convolution = Conv[Conv.CONV, self.spatial_dims](before, after, 3, padding=1, bias=False)
+            layers += [group_norm(before), convolution, nn.ReLU(inplace=True)]
+        return nn.Sequential(*layers)
+
+
+class ThesisUNet2D(_ClassicUNet):
+    """Section 4.3.3: convolution, batch norm and ReLU, four steps down, and bilinear upsampling."""
+
+    def __init__(
+        self,
+        spatial_dims: int = 2,
+        in_channels: int = 1,
+        out_channels: int = 4,
+        channels: Sequence[int] = (64, 128, 256, 512, 512),
+        head: str = "hidden",
+        xavier: bool = True,
+    ) -> None:
+        upsampling = "bilinear" if spatial_dims == 2 else "trilinear"
+        super().__init__(spatial_dims, in_channels, out_channels, channels, head, xavier, upsampling)
+
+    def level(self, inputs: int, outputs: int) -> nn.Module:
+        layers: list[nn.Module] = []
+        for before in inputs, outputs:
+            convolution = Conv[Conv.CONV, self.spatial_dims](before, outputs, 3, padding=1, bias=False)
+            layers += [convolution, Norm[Norm.BATCH, self.spatial_dims](outputs), nn.ReLU(inplace=True)]
+        return nn.Sequential(*layers)
