@@ -1,0 +1,46 @@
+import torch
+from torch import Tensor
+
+from monai_semiweak.data.batch import Batch
+from monai_semiweak.losses import DSPLoss, PseudoLabelLoss
+from monai_semiweak.methods.method import Method, Setup
+from monai_semiweak.methods.passes import untracked
+from monai_semiweak.networks import Segmenter
+from monai_semiweak.transforms.views import strong_view
+
+
+class DecoupledSemanticPrototypes(Method):
+    """Equation II.36: supervision, filtered pseudo-labels for the strong view, and the DSP loss on both views.
+
+    Args:
+        weight: the λ of every kind of instance.
+        softmax: see `DSPLoss`.
+    """
+
+    head = "prototypes"
+
+    def __init__(
+        self,
+        network: Segmenter,
+        setup: Setup,
+        *,
+        weight: float = 0.1,
+        pseudo_label_weight: float = 1.0,
+        softmax: bool = True,
+    ) -> None:
+        super().__init__(network, setup)
+        self.contrast = DSPLoss(
+            mask_weight=weight, box_weight=weight, point_weight=weight, image_weight=weight, softmax=softmax
+        )
+        self.pseudo_label, self.pseudo_label_weight = PseudoLabelLoss(), pseudo_label_weight
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        weak = self.network(batch.image)
+        view = strong_view(batch.image, self.setup.strong, batch.rng)
+        with untracked(self.network):
+            strong = view.align(self.network(view.image))
+        pseudo = self.pseudo_label(strong, weak, batch.targets.candidates, batch.inside & ~view.cut)
+        # An instance may lie in what was cut out, so there the weak view's scores stand in.
+        views = weak, torch.where(view.cut, weak, strong)
+        first, second = (self.contrast(logits, batch.targets, batch.inside) for logits in views)
+        return self.supervise(weak, batch) | {"pseudo_label": self.pseudo_label_weight * pseudo, "dsp": first + second}

@@ -1,0 +1,52 @@
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from monai_semiweak.data.batch import Batch
+from monai_semiweak.losses import filtered_probabilities
+from monai_semiweak.methods.mean_teacher import MeanTeacher
+from monai_semiweak.methods.method import Setup
+from monai_semiweak.networks import Segmenter
+
+
+class UncertaintyAwareMeanTeacher(MeanTeacher):
+    """Yu et al. (appendix B.2): a Mean Teacher that is heeded only where its passes with dropout are sure.
+
+    Args:
+        threshold: the entropy below which the teacher is sure, as a share of the largest possible.
+    """
+
+    def __init__(
+        self,
+        network: Segmenter,
+        setup: Setup,
+        *,
+        decay: float = 0.5,
+        weight: float = 1.0,
+        passes: int = 8,
+        dropout: float = 0.5,
+        threshold: float = 0.5,
+    ) -> None:
+        super().__init__(network, setup, decay=decay, weight=weight)
+        self.passes, self.dropout, self.max_entropy = passes, dropout, threshold * math.log(setup.num_classes)
+
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self._decode_with_dropout(self.network, self.network.encode(batch.image))
+        guide, candidates = self.teach(batch), batch.targets.candidates
+        sure = torch.special.entr(filtered_probabilities(guide, candidates)).sum(1, keepdim=True) < self.max_entropy
+        loss = self.loss(logits, guide, candidates, batch.inside & sure)
+        return self.supervise(logits, batch) | {"consistency": self.weight * loss}
+
+    def teacher_logits(self, image: Tensor) -> Tensor:
+        # Dropout comes after the encoder, so one pass through the encoder serves all.
+        encoded = self.teacher.encode(image)
+        total = self._decode_with_dropout(self.teacher, encoded).float().softmax(1)
+        for _ in range(self.passes - 1):
+            total += self._decode_with_dropout(self.teacher, encoded).float().softmax(1)
+        return total.clamp(min=1e-30).log()
+
+    def _decode_with_dropout(self, network: Segmenter, encoded: list[Tensor]) -> Tensor:
+        features = network.decode([*encoded[:-1], F.dropout(encoded[-1], self.dropout)])[-1]
+        return network.head(F.dropout(features, self.dropout))
