@@ -63,7 +63,10 @@ def _contents(case: Case) -> Contents:
 
 
 def _read(case: Case) -> Contents:
-    scan, annotation = case.load()
+    try:
+        scan, annotation = case.load()
+    except InputError as error:
+        raise InputError(f"{case.name}: {error}") from error
     count = annotation.num_classes
     slices = tuple(np.zeros((size, count + 1), bool) for size in annotation.shape)
     for label in range(count + 1):
