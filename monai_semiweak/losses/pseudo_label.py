@@ -13,7 +13,7 @@ def filtered_probabilities(logits: Tensor, candidates: Tensor) -> Tensor:
 
 
 def voxel_mean(values: Tensor, mask: Tensor | None) -> Tensor:
-    """The mean of (B, channels, *spatial) within `mask`, (B, 1, *spatial), if there is one. The mean of nothing is 0."""
+    """The mean of (B, channels, *spatial) within `mask`, (B, 1, *spatial), if given. The mean of nothing is 0."""
     return values.sum() / max(values.numel(), 1) if mask is None else masked_mean(values, mask)
 
 

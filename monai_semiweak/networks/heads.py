@@ -97,7 +97,7 @@ class DeepHeads(nn.ModuleList):
 
 
 class ClassificationHead(nn.Module):
-    """An image's logits, (B, C), after Mlynarski et al. (appendix C.5): pooling, convolutions, residual dense layers."""
+    """An image's logits, (B, C), after Mlynarski et al. (appendix C.5): pooling, convolutions and dense layers."""
 
     def __init__(self, spatial_dims: int, in_channels: int, out_channels: int, width: int = 32) -> None:
         super().__init__()

@@ -14,6 +14,8 @@ from monai_semiweak.networks.segmenter import Segmenter
 class _ClassicUNet(Segmenter):
     """Two convolutions a level, max pooling, interpolation and concatenated skips."""
 
+    upsampling: str
+
     def __init__(
         self,
         spatial_dims: int,

@@ -28,10 +28,16 @@ class WithEmbeddings(nn.Module):
         self.embed = EmbeddingHead(widths[0], embedding_size).to(next(network.parameters()))
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.body(image)
+        features = self.features(image)
         return self.head(features), self.embed(features)
 
     @torch.jit.export
     def segment(self, image: Tensor) -> Tensor:
         """The logits alone, as the network itself gave them."""
-        return self.head(self.body(image))
+        return self.head(self.features(image))
+
+    def features(self, image: Tensor) -> Tensor:
+        features = self.body(image)
+        if isinstance(features, Tensor):
+            return features
+        raise TypeError("WithEmbeddings needs a network with one output; turn off its deep supervision")
