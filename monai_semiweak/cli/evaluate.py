@@ -12,7 +12,7 @@ def _named_values(context: click.Context, option: click.Parameter, given: tuple[
     classes: dict[str, int] = {}
     for item in given:
         name, _, text = (part.strip() for part in item.rpartition("="))
-        value = click.INT.convert(text, option, context) if name else None
+        value = click.INT(text, option, context) if name else None
         if value is None or name in classes or value in classes.values():
             raise click.BadParameter(f"write NAME=VALUE, with a name and a value for each class, not {item!r}")
         classes[name] = value

@@ -71,9 +71,9 @@ def _read(case: Case) -> Contents:
     slices = tuple(np.zeros((size, count + 1), bool) for size in annotation.shape)
     for label in range(count + 1):
         held = annotation.index == label if label < count else annotation.index >= count
-        columns = held.any(axis=2)
+        columns = np.asarray(held.any(axis=2))
         for table, shown in zip(slices, (columns.any(axis=1), columns.any(axis=0), held.any(axis=(0, 1)))):
             table[:, label] = shown
-    classes = slices[0][:, :-1].any(axis=0)
+    classes = np.asarray(slices[0][:, :-1].any(axis=0))
     classes[[presence.label for presence in annotation.presences]] = True
     return Contents(classes, slices, scan.spacing)

@@ -79,7 +79,7 @@ def _weak_keys(statements: Sequence[Statement], classes: Classes, shape: Sequenc
         keys.setdefault(key, [])
         for label, region in marks:
             place = zip(region.start, np.subtract(region.stop, 1).tolist()) if kind == "box" else region.start
-            keys[key].append({"class": classes.names[label], **dict(zip(AXES, place))})
+            keys[key].append(dict(zip(("class", *AXES), (classes.names[label], *place))))
         if whole:
             keys[f"exhaustive_{key}"] = "all"
         else:
