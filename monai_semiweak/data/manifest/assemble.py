@@ -14,6 +14,7 @@ from monai_semiweak.data.manifest.classes import class_number, numbered
 from monai_semiweak.data.manifest.entry import Entry
 from monai_semiweak.data.manifest.loader import Loader
 from monai_semiweak.data.manifest.manifest import Manifest
+from monai_semiweak.data.manifest.tables import merge_tables
 from monai_semiweak.errors import InputError
 
 # Joining two people by mistake only makes a split coarser; parting one person's scans leaks.
@@ -28,11 +29,11 @@ def assemble(manifest: Manifest, problems: Mapping[str, str] | None = None) -> D
     classes = numbered(manifest.classes, manifest.background)
     for name in manifest.priority:
         class_number(name, classes)
-    entries, problems = dict(manifest.cases), dict(problems or {})
+    entries, table_problems = merge_tables(manifest, classes)
+    problems = {**table_problems, **(problems or {})}
     loader = Loader(classes, tuple(manifest.channels), tuple(manifest.priority), manifest.scribble_background)
     cases = {}
     for name, entry in entries.items():
-        entry = entry.with_defaults(manifest)
         cases[name] = Case(name, partial(loader, entry), entry.patient or patient_of(name), _signature(loader, entry))
     cases |= {name: Case(name, partial(_fail, problem), name) for name, problem in problems.items()}
     validation = tuple(cases.pop(name) for name in dict.fromkeys(manifest.validation))
