@@ -13,7 +13,7 @@ from torch.nn.modules.loss import _Loss
 
 EPSILON = 1e-7
 # Pairs held at once. A processor wants them in its cache; an accelerator wants few, large kernels.
-CPU_TILE, ACCELERATOR_TILE = 2**17, 2**24
+CPU_TILE, ACCELERATOR_TILE = 2**18, 2**24
 
 
 class Samples(NamedTuple):

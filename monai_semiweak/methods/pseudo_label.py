@@ -29,8 +29,10 @@ class PseudoLabel(Method):
             raise ValueError("the method pseudo_label needs an earlier stage, whose predictions it learns from")
         logits = self.network(batch.image)
         losses = self.supervise(logits, batch)
+        # A case that there was no time to label has no probabilities at all.
+        labelled = batch.inside & (batch.pseudo_labels.sum(1, keepdim=True) > 0.5)
         # Probabilities serve as logits here, since only the likeliest candidate is asked for.
-        pseudo = self.loss(logits, batch.pseudo_labels, batch.targets.candidates, batch.inside)
+        pseudo = self.loss(logits, batch.pseudo_labels, batch.targets.candidates, labelled)
         self.averages.lerp_(torch.stack([torch.stack([*losses.values()]).sum(), pseudo]).detach(), 1 - self.decay)
         losses["pseudo_label"] = self.alpha * self.averages[0] / self.averages[1].clamp(min=1e-8) * pseudo
         return {name: loss / (1 + self.alpha) for name, loss in losses.items()}

@@ -2,13 +2,20 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from monai_semiweak.data.batch import Batch
 from monai_semiweak.losses import filtered_probabilities
 from monai_semiweak.methods.mean_teacher import MeanTeacher
 from monai_semiweak.methods.method import Setup
 from monai_semiweak.networks import Segmenter
+
+
+def _dropout(features: Tensor, rate: float) -> Tensor:
+    """Dropout at `rate`, to the nearest 1/256. One random byte a value is many times faster on a CPU than torch's."""
+    count, cut = features.numel(), min(round(256 * rate), 255)
+    words = torch.empty(math.ceil(count / 8), dtype=torch.long, device=features.device).random_(-(2**63), None)
+    kept = words.view(torch.uint8)[:count].ge_(cut).view(features.movedim(1, -1).shape).movedim(-1, 1)
+    return features * kept.to(features.dtype).mul_(256 / (256 - cut))
 
 
 class UncertaintyAwareMeanTeacher(MeanTeacher):
@@ -48,5 +55,5 @@ class UncertaintyAwareMeanTeacher(MeanTeacher):
         return total.clamp(min=1e-30).log()
 
     def _decode_with_dropout(self, network: Segmenter, encoded: list[Tensor]) -> Tensor:
-        features = network.decode([*encoded[:-1], F.dropout(encoded[-1], self.dropout)])[-1]
-        return network.head(F.dropout(features, self.dropout))
+        features = network.decode([*encoded[:-1], _dropout(encoded[-1], self.dropout)])[-1]
+        return network.head(_dropout(features, self.dropout))

@@ -78,7 +78,7 @@ class PrototypeHead(nn.Module):
         embeddings = self.embed(features).movedim(1, -1)
         # The mean of cosines is one product with the mean of the unit prototypes.
         scores = F.linear(embeddings, F.normalize(self.prototypes, dim=-1).mean(1) / self.temperature)
-        inverse_length = (embeddings * embeddings).sum(-1).float().clamp(min=1e-12).rsqrt()
+        inverse_length = embeddings.float().square().sum(-1).clamp(min=1e-12).rsqrt()
         return scores.movedim(-1, 1).contiguous() * inverse_length[:, None]
 
 

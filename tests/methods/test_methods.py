@@ -11,6 +11,7 @@ from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.data.batch import Batch
 from monai_semiweak.losses import CandidateLoss, PseudoLabelLoss
 from monai_semiweak.methods import METHODS, Setup
+from monai_semiweak.methods.ua_mean_teacher import _dropout
 from monai_semiweak.networks import LightUNet, Segmenter, ThesisUNet2D, ThesisUNet3D
 from monai_semiweak.transforms.intensity import Jitter
 from monai_semiweak.transforms.views import Strong
@@ -151,6 +152,19 @@ def test_uncertain_teachers_passes_share_one_encoding():
     method.teacher.head.register_forward_hook(lambda *_: calls.append("head"))
     method(batch_of([Kind.MASK]))
     assert calls == ["encoder"] + ["head"] * 5
+
+
+@pytest.mark.parametrize("rate", [0, 0.25, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    dropped = _dropout(torch.ones(3, 7, 51, 53), rate)
+    assert (dropped == 0).float().mean() == pytest.approx(rate, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.02)
+
+
+def test_a_case_without_offline_labels_is_not_taught_as_background():
+    batch = batch_of([Kind.MASK, Kind.UNLABELLED])
+    assert build("pseudo_label")(replace(batch, pseudo_labels=0 * batch.pseudo_labels))["pseudo_label"] == 0
 
 
 def test_offline_pseudo_labels_follow_equation_iv_1_across_a_restart():
