@@ -14,6 +14,7 @@ from monai_semiweak.data.census import counted
 from monai_semiweak.data.formats import (
     is_image,
     is_segmentation,
+    list_images,
     read_label_map,
     read_scan,
     segment_names,
@@ -57,9 +58,14 @@ def draft_manifest(folder: Path) -> Draft:
     ]
     count = len(read_scan(next(iter(entries.values())).image).voxels)
     channels = [f"channel_{number}" for number in range(count)] if count > 1 else ["image"]
-    classes = _classes([file for entry in labelled for file in (entry.mask, entry.scribbles) if file], notes)
+    classes, unannotated = _classes(
+        [file for entry in labelled for file in (entry.mask, entry.scribbles) if file], notes
+    )
     notes.append("If several cases show one person, give each of them the same patient.")
-    return Draft(Manifest(classes=classes, channels=channels, validation=validation, cases=entries), notes)
+    if any(entry.scribbles for entry in labelled):
+        notes.append("If the scribbles mark background with a value, move it from classes to scribble_background.")
+    settings = {"classes": classes, "channels": channels, "unannotated": unannotated or None}
+    return Draft(Manifest.model_validate(settings | {"validation": validation, "cases": entries}), notes)
 
 
 def _pair(folder: Path, notes: list[str]) -> dict[str, dict[str, Path | list[Path]]]:
@@ -71,14 +77,14 @@ def _pair(folder: Path, notes: list[str]) -> dict[str, dict[str, Path | list[Pat
     _join_channels(found)
     problems = []
     for key in [key for key, files in found.items() if not files["image"]]:
-        # A segmentation that is named freely, in a folder of its case's own.
-        beside = [other for other in found if other != key and other[:-1] == key[:-1] and found[other]["image"]]
-        if len(beside) == 1 and not re.search(r"\d", "".join(key[-1:])):
+        # A file called only "segmentation" belongs to the one image in its folder.
+        beside = [other for other in found if other[:-1] == key and found[other]["image"]]
+        if len(beside) == 1:
             for role, files in found.pop(key).items():
                 found[beside[0]][role] += files
     cases: dict[str, dict[str, Path | list[Path]]] = {}
-    for key, files in found.items():
-        name, images = "_".join(filter(None, key)) or folder.name, files.pop("image")
+    for key, files in sorted(found.items()):
+        name, images = "_".join(key) or folder.name, files.pop("image")
         stems = {split_ending(image)[0] for image in images}
         channels = len(stems) == len(images) and all(re.search(r"_000\d$", stem) for stem in stems)
         if not images:
@@ -105,6 +111,8 @@ def _walk(folder: Path, notes: list[str], depth: int = 0) -> Iterator[Path]:
             notes.append(f"Left out {path.name}/, which looks like test data or predictions.")
         elif is_image(path):
             yield path
+            if path.is_dir():  # a DICOM series, perhaps with its segmentation
+                yield from filter(is_segmentation, list_images(path))
         elif path.is_dir() and depth < 6:
             yield from _walk(path, notes, depth + 1)
         elif path.name.lower().endswith((".csv", ".json")):
@@ -120,14 +128,14 @@ def _role_and_key(file: Path, folder: Path) -> tuple[str, tuple[str, ...]]:
             roles |= {role} if count else set()
         key.append(part.strip("-_. "))
     role = next((role for role in _ROLES if role in roles), "image")
-    return role, (*filter(None, key[:-1]), key[-1])
+    return role, tuple(filter(None, key))
 
 
 def _join_channels(found: Found) -> None:
     """`a_0000` and `a_0001` are channels of `a`, unless their own labels or a long count show them to be cases."""
     groups = defaultdict(list)
     for key in found:
-        if match := re.fullmatch(r"(.+)_\d{4}", key[-1]):
+        if match := re.fullmatch(r"(.+)_\d{4}", "".join(key[-1:])):
             groups[(*key[:-1], match[1])].append(key)
     for case, keys in groups.items():
         counted_from_0 = [key[-1][-4:] for key in keys] == [f"{n:04}" for n in range(min(len(keys), MAX_CHANNELS))]
@@ -135,7 +143,8 @@ def _join_channels(found: Found) -> None:
             found[case]["image"] += [file for key in keys for file in found.pop(key)["image"]]
 
 
-def _classes(labels: list[Path], notes: list[str]) -> dict[str, int]:
+def _classes(labels: list[Path], notes: list[str]) -> tuple[dict[str, int], list[int]]:
+    """The classes that the labels hold, and the values that seem to mean unannotated."""
     names: dict[str, str] = {}
     values: set[int] = set()
     for file in labels:
@@ -148,7 +157,12 @@ def _classes(labels: list[Path], notes: list[str]) -> dict[str, int]:
             hint = " Save masks as PNG, without smoothing." if split_ending(file)[1] in PICTURES else ""
             raise InputError(f"{file} is named like a label, but labels hold over {MAX_CLASSES} values.{hint}")
     names.pop("background", None)
-    classes = {"background": 0} | {f"class_{value}": value for value in sorted(values)}
+    # 255 is a class in a binary mask and among shades of grey, but not far above a few small numbers.
+    far_above = 0 < max(values - {255}, default=0) < 32
+    unannotated = sorted(value for value in values if value < 0 or (value == 255 and far_above))
+    if unannotated:
+        notes.append(f"Took {unannotated} for 'not annotated'. If that is a structure, move it to classes.")
+    classes = {"background": 0} | {f"class_{value}": value for value in sorted(values - set(unannotated))}
     classes |= {name: value for value, name in enumerate(names.values(), max(classes.values()) + 1)}
     if values:
         notes.append("Give the classes their names. Move a value that means 'not annotated' to unannotated: [value].")
@@ -157,4 +171,4 @@ def _classes(labels: list[Path], notes: list[str]) -> dict[str, int]:
     if len(classes) == 1:
         notes.append("No label shows a class. Name yours under classes, and add annotation.")
         classes["structure"] = 1
-    return classes
+    return classes, unannotated

@@ -76,6 +76,8 @@ def _declared(slices: Mapping, labels: np.ndarray, painted: np.ndarray, spacing:
     for name, indices in slices.items():
         axis = AXES.index(name)
         if indices == "painted":
+            if len(slices) > 1 and not found and painted.any():
+                raise InputError("its painted slices cannot be told from those that cross them\nList them by number.")
             indices = found.get(axis, []) if found else occupied_slices(painted, axis)
         chosen[axis] = indices
     declared, seen = ({(axis, index) for axis in by_axis for index in by_axis[axis]} for by_axis in (chosen, found))

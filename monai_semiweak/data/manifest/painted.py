@@ -19,32 +19,40 @@ def painted_slices(painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[i
         return {}
     spans = [occupied_slices(painted, axis) for axis in range(3)]
     crop = np.pad(painted[tuple(slice(span[0], span[-1] + 1) for span in spans)], 1)
-    found = _slabs(crop, spacing, painted.shape) or _crossing_sheets(crop)
+    found = _crossing_sheets(crop) or _slabs(crop, spacing, painted.shape)
     return {axis: [index + spans[axis][0] - 1 for index in indices] for axis, indices in found.items()}
 
 
 def _slabs(painted: np.ndarray, spacing: np.ndarray, shape: tuple[int, ...]) -> dict[int, list[int]]:
     """Runs of neighbouring slices along one axis that are too flat for anatomy, or one structure cut by gaps."""
+    profiles = [np.count_nonzero(np.moveaxis(painted, axis, 0), (1, 2)) for axis in range(3)]
+    all_runs = [[run for (run,) in ndimage.find_objects(ndimage.label(areas)[0])] for areas in profiles]
+    # Anatomy tapers. A block of painted slices stops at full size, and along its own axis only.
+    blunt = [
+        all(2 * min(areas[run][0], areas[run][-1]) >= areas[run].max() for run in runs)
+        for areas, runs in zip(profiles, all_runs)
+    ]
     flatness = {}
-    for axis in range(3):
-        stack = np.moveaxis(painted, axis, 0)
-        areas = np.count_nonzero(stack, (1, 2))
-        runs = [run for (run,) in ndimage.find_objects(ndimage.label(areas)[0])]
+    for axis, (areas, runs) in enumerate(zip(profiles, all_runs)):
         thickness = np.array([run.stop - run.start for run in runs])
         voxels = np.array([areas[run].sum() for run in runs])
-        widths = np.sqrt(voxels / thickness * spacing.prod() / spacing[axis])
-        ratios = widths / (thickness * spacing[axis])
-        # Several slices in a row that fill most of a thin volume are all there is to label.
-        flat = (ratios >= FLATNESS) & (thickness <= max(1, shape[axis] / 2))
-        gapped = len(runs) > 1 and thickness.max() == 1 and stack.sum(0).max() > 1 and voxels.max() >= 9
-        if gapped or 2 * voxels[flat].sum() > voxels.sum():
+        ratios = np.sqrt(voxels / thickness * spacing.prod() / spacing[axis]) / (thickness * spacing[axis])
+        cut_off = blunt[axis] and not all(blunt)
+        flat = ratios >= np.where(cut_off & (thickness > 1), FLATNESS / 2, FLATNESS)
+        flat &= thickness <= shape[axis] / 2  # most of a thin volume is all that there is to label
+        if 2 * voxels[flat].sum() > voxels.sum() or (thickness.max() <= 3 and _stacked(painted, axis, runs)):
             flatness[axis] = ratios.max()
     if not flatness:
         return {}
     axis = max(flatness, key=flatness.__getitem__)
-    found = occupied_slices(painted, axis)
-    crossing = _crossing_sheets(painted)
-    return crossing or {axis: found}
+    return {axis: occupied_slices(painted, axis)}
+
+
+def _stacked(painted: np.ndarray, axis: int, runs: list[slice]) -> bool:
+    """Whether the runs lie above one another, as pieces of one structure would, and separate lesions seldom do."""
+    shadows = np.array([np.moveaxis(painted, axis, 0)[run].any(0) for run in runs])
+    areas, shared = shadows.sum((1, 2)), np.count_nonzero(shadows.sum(0) > 1)
+    return len(runs) > 1 and shared >= 4 and 2 * shared >= np.sort(areas)[-2]
 
 
 def _crossing_sheets(painted: np.ndarray) -> dict[int, list[int]]:

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+
+from monai_semiweak.annotations import Kind
+from monai_semiweak.data.manifest.assemble import patient_of
+
+
+def test_nnunet_with_unlabelled_images_litter_and_a_test_split(folder):
+    folder.nnunet({"a.1 é": folder.truth, "b": None})
+    for litter in ("imagesTr/._b_0000.nii.gz", "labelsTr/.DS_Store", "labelsTr/Thumbs.db", "imagesTs/c_0000.nii.gz"):
+        folder.text(litter, "not an image")
+    found = folder.annotations()
+    assert list(found) == ["a.1 é", "b"]
+    assert np.array_equal(found["a.1 é"].index, folder.truth)
+    assert found["b"].kinds == {Kind.UNLABELLED}
+
+
+@pytest.mark.parametrize("values", [[255], [-1], [3], [3, 255]])
+def test_every_unannotated_value_gives_the_same_result(folder, values):
+    labels = folder.painted(6, elsewhere=values[0])
+    labels[..., 0] = values[-1]
+    folder.nnunet({"a": labels}, unannotated=values if len(values) > 1 else values[0])
+    assert np.array_equal(folder.annotations()["a"].index, folder.painted(6, elsewhere=3))
+
+
+def test_the_ignore_label(folder):
+    labels = {"background": 0, "ignore": 7, "tumour": 2, "liver": [1]}
+    folder.nnunet({"a": folder.painted(6, elsewhere=7)}, labels=labels)
+    assert folder.open().classes.names == ("background", "liver", "tumour")
+    assert np.array_equal(folder.annotations()["a"].index, folder.painted(6, elsewhere=3))
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ({"labels": {"background": 0, "whole": [1, 2], "core": 2}}, "region-based"),
+        ({"Slices": "all"}, "Did you mean 'slices'"),
+        ({"ignore": 255}, "Did you mean 'unannotated'"),
+        ({"cases": {"aa": {"patient": "p"}}}, "Did you mean 'a'"),
+        ({"validation": ["z"]}, "no case 'z'"),
+        ({"channel_names": {}}, "names no channels"),
+        ({"labels": {"background": 0, "liver": 1}}, "undeclared label value(s) 2"),
+    ],
+)
+def test_a_wrong_dataset_json_is_refused(folder, extra, message):
+    assert message in folder.nnunet({"a": folder.truth}, **extra).refusal()
+
+
+def test_decathlon_channels_in_one_file_equal_a_file_each(folder):
+    channels = [folder.image, -folder.image]
+    for name in ("a", "unlabelled", "left_out"):
+        folder.volume(f"imagesTr/{name}.nii.gz", np.stack(channels, -1))
+    for number, channel in enumerate(channels):
+        folder.volume(f"imagesTr/b_000{number}.nii.gz", channel)
+    for name in ("a", "b", "left_out"):
+        folder.volume(f"labelsTr/{name}.nii.gz", folder.truth)
+    description = {
+        "modality": {"1": "T2", "0": "T1"},
+        "labels": {"0": "background", "1": "liver", "2": "tumour"},
+        "training": [{"image": f"./imagesTr/{n}.nii.gz", "label": f"./labelsTr/{n}.nii.gz"} for n in "ab"],
+        "test": ["./imagesTs/absent.nii.gz"],
+    }
+    folder.text("dataset.json", description)
+    dataset = folder.open()
+    assert (dataset.channels, [case.name for case in dataset.cases]) == (("T1", "T2"), ["a", "b", "unlabelled"])
+    for case in dataset.cases[:2]:
+        scan, annotation = case.load()
+        assert np.array_equal(scan.voxels, channels) and np.array_equal(annotation.index, folder.truth)
+
+
+@pytest.mark.parametrize(
+    ("case", "endings", "enhancing"),
+    [
+        ("HGG/Brats18_1_1", ("_flair", "_t1ce", "_seg"), 4),
+        ("BraTS2021_00001", ("_flair", "_t1ce", "_seg"), 3),
+        ("BraTS-GLI-00001-000", ("-t2f", "-t1c", "-seg"), 3),
+    ],
+)
+def test_brats(folder, case, endings, enhancing):
+    labels = np.where(folder.truth == 2, enhancing, folder.truth).astype(np.uint8)
+    for ending, voxels in zip(endings, (folder.image, -folder.image, labels)):
+        folder.volume(f"{case}/{case.split('/')[-1]}{ending}.nii.gz", voxels)
+    dataset = folder.open()
+    scan, annotation = dataset.cases[0].load()
+    assert (dataset.channels, dataset.classes.values) == (("FLAIR", "T1c"), (0, 1, 2, enhancing))
+    assert np.array_equal(scan.voxels[1], -folder.image)
+    assert np.array_equal(annotation.index == 3, folder.truth == 2)
+    folder.volume(f"{case}9/{case.split('/')[-1]}9{endings[0]}.nii.gz")
+    assert "lacks T1c" in folder.refusal()
+
+
+def test_a_plain_folder_names_the_draft_command(folder):
+    folder.volume("a.nii")
+    assert "semiweak draft" in folder.refusal()
+
+
+@pytest.mark.parametrize(
+    ("name", "patient"),
+    [
+        ("patient001_frame12", "patient001"),
+        ("sub-01_ses-02", "sub-01"),
+        ("site2_subject07_t0", "site2_subject07"),
+        ("BraTS-GLI-00005-001", "BraTS-GLI-00005"),
+        ("hippocampus_001", "hippocampus_001"),
+        ("hepat1_2", "hepat1_2"),
+    ],
+)
+def test_patients_from_names(name, patient):
+    assert patient_of(name) == patient
+
+
+def test_the_signature_follows_files_and_settings(folder):
+    def signature():
+        return folder.open().cases[0].signature
+
+    folder.nnunet({"a": folder.truth})
+    first = signature()
+    assert signature() == first
+    folder.volume("labelsTr/a.nii.gz", folder.truth // 2)
+    second = signature()
+    folder.nnunet({}, slices=[5])
+    assert len({first, second, signature()}) == 3
