@@ -65,6 +65,7 @@ class Annotation:
     @classmethod
     def from_labels(cls, labels: np.ndarray, num_classes: int) -> Annotation:
         """A label map of classes 0 to C - 1, in which any other value means unannotated."""
+        labels = whole_numbers(labels)
         index = np.where((labels >= 0) & (labels < num_classes), labels, np.int64(num_classes))
         return cls(index.astype(np.min_scalar_type(num_classes)), _first_rows(num_classes))
 
@@ -130,18 +131,36 @@ class Annotation:
         for axis, size in enumerate(shape):
             index = _resize_axis(index, axis, size, self.num_classes)
 
-        def scaled(presence: Presence) -> Presence:
-            start, stop = np.array(presence.region.start), np.array(presence.region.stop)
-            if presence.kind is Kind.POINT:
-                return replace(presence, region=Region.voxel(_centres(start, self.shape, shape).tolist()))
+        def scaled(region: Region) -> Region:
+            start, stop = np.array(region.start), np.array(region.stop)
             # The finer of the two grids says, by its voxels' centres, which voxels belong together.
             finer = np.greater(shape, self.shape)
             edges = np.ceil(np.stack([start, stop]) * shape / self.shape - 0.5).astype(int)
             first = np.where(finer, edges[0], _centres(start, self.shape, shape))
             last = np.where(finer, edges[1], _centres(stop - 1, self.shape, shape) + 1)
-            return replace(presence, region=Region(tuple(first.tolist()), tuple(last.tolist())))
+            return Region(tuple(first.tolist()), tuple(last.tolist()))
 
-        return Annotation(index, self.table, tuple(map(scaled, self.presences)))
+        presences = tuple(replace(p, region=scaled(p.region)) for p in self.presences)
+        return Annotation(index, self.table, presences)._with_single_points()
+
+    def _with_single_points(self) -> Annotation:
+        """Each point as one mark. The rest of the block that it grew to keeps the class, but is not drawn."""
+        points = [presence for presence in self.presences if presence.kind is Kind.POINT]
+        if not points:
+            return self
+        grown = [point for point in points if point.region.size > 1]
+        table = np.vstack([self.table, np.eye(self.num_classes, dtype=bool)]) if grown else self.table
+        index = self.index.astype(np.min_scalar_type(len(table)))
+        for point in grown:
+            index[point.region.key] = len(self.table) + point.label
+        presences = []
+        for presence in self.presences:
+            if presence.kind is Kind.POINT:
+                middle = np.add(presence.region.start, presence.region.stop) // 2
+                presence = replace(presence, region=Region.voxel(middle.tolist()))
+                index[presence.region.key] = presence.label
+            presences.append(presence)
+        return Annotation(index, table, tuple(presences))
 
     def with_filled_boxes(self) -> Annotation:
         """Boxes as coarse masks, the smaller on top (section 4.3.4). What they leave to one class becomes a mark."""
@@ -153,6 +172,11 @@ class Annotation:
             key = box.region.key
             index[key][open_to_boxes[key] & self.table[self.index[key], box.label]] = box.label
         return replace(self, index=index)
+
+
+def whole_numbers(labels: np.ndarray) -> np.ndarray:
+    """A label map that was stored as floats may hold 0.9999 for class 1."""
+    return np.rint(labels) if labels.dtype.kind == "f" else labels
 
 
 def _first_rows(num_classes: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from monai_semiweak.annotations.annotation import Annotation, Kind, Presence
+from monai_semiweak.annotations.annotation import Annotation, Kind, Presence, whole_numbers
 from monai_semiweak.annotations.region import Region
 from monai_semiweak.errors import InputError
 
@@ -35,7 +35,7 @@ class AnnotationBuilder:
 
     def mask(self, labels: np.ndarray, within: Region | None = None) -> AnnotationBuilder:
         """A label map, annotated slices or scribbles. Values outside 0 to C - 1 are unannotated."""
-        within = self._inside(within)
+        within, labels = self._inside(within), whole_numbers(labels)
         if labels.shape != within.shape:
             raise InputError(f"the mask has shape {labels.shape}, but the image has {within.shape}")
         drawn = (labels >= 0) & (labels < self.num_classes)
@@ -49,7 +49,10 @@ class AnnotationBuilder:
         self, points: Iterable[tuple[int, Sequence[int]]], *, exhaustive: bool = False, within: Region | None = None
     ) -> AnnotationBuilder:
         """(class, voxel) pairs. Exhaustive points say that a class without one is absent."""
-        found = [Presence(label, Kind.POINT, self._inside(Region.voxel(voxel), within)) for label, voxel in points]
+        found = [
+            Presence(self._known(label), Kind.POINT, self._inside(Region.voxel(voxel), within))
+            for label, voxel in points
+        ]
         for point in found:
             self._mark(point.region, np.full(point.region.shape, point.label), np.ones(point.region.shape, bool))
         self._presences += found
@@ -68,7 +71,7 @@ class AnnotationBuilder:
         found = []
         for label, region in boxes:
             axes = tuple(axis for axis, size in enumerate(self._inside(region, within).shape) if tight and size > 1)
-            found.append(Presence(label, Kind.BOX, region, axes))
+            found.append(Presence(self._known(label), Kind.BOX, region, axes))
         self._presences += found
         if not exhaustive:
             return self
@@ -83,7 +86,7 @@ class AnnotationBuilder:
 
     def image_labels(self, labels: Iterable[int], *, within: Region | None = None) -> AnnotationBuilder:
         """The classes that are present; the others are absent."""
-        within, present = self._inside(within), frozenset(labels)
+        within, present = self._inside(within), frozenset(map(self._known, labels))
         possible = present | self._unsaid
         self._restrict(within, possible)
         certain = possible if len(possible) == 1 else present
@@ -100,6 +103,11 @@ class AnnotationBuilder:
                     f"{presence.label} is there, but other annotation rules it out"
                 )
         return Annotation(self._index.astype(np.min_scalar_type(len(table))), table, presences)
+
+    def _known(self, label: int) -> int:
+        if label not in range(self.num_classes):
+            raise InputError(f"there is no class {label}: classes are numbered from 0 to {self.num_classes - 1}")
+        return int(label)
 
     def _inside(self, region: Region | None, bounds: Region | None = None) -> Region:
         bounds = bounds or Region.whole(self.shape)

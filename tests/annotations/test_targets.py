@@ -1,0 +1,59 @@
+import numpy as np
+import torch
+
+from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
+from monai_semiweak.annotations.instances import KINDS
+from monai_semiweak.annotations.targets import Targets
+
+
+def random_scores(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0), requires_grad=True)
+
+
+def test_a_label_batch_gives_candidates_marks_and_components():
+    targets = Targets.from_labels(torch.tensor([[[[0.9999, 255, 1], [-1, 255, 0]]]]), 3)
+    assert targets.marks.tolist() == [[[1, 3, 1], [3, 3, 0]]]
+    assert targets.candidates.sum(1).tolist() == [[[1, 3, 1], [3, 3, 1]]]
+    assert targets.instances.labels.tolist() == [0, 1, 1]
+    assert targets.present.tolist() == [[True, True, False]]
+
+
+def test_each_kind_is_pooled_as_the_equations_say():
+    labels = np.full((5, 6), 255)
+    labels[0, 0] = labels[1, 1] = 2
+    box = Region((1, 2), (3, 5))
+    annotations = [
+        AnnotationBuilder((5, 6), 3).boxes([(1, box)]).boxes([(2, box)], tight=False).build(),
+        AnnotationBuilder((5, 6), 3).points([(1, (4, 4))]).mask(labels).build(),
+        AnnotationBuilder((5, 6), 3).image_labels([2]).build(),
+    ]
+    targets, scores = Targets.of(annotations), random_scores(3, 3, 5, 6)
+    boxed = scores[0, :, 1:3, 2:5]
+    expected = [
+        (Kind.BOX, torch.cat([boxed[1].amax(0), boxed[1].amax(1)]).mean()),
+        (Kind.BOX, boxed[2].max()),
+        (Kind.POINT, scores[1, 1, 4, 4]),
+        (Kind.IMAGE, scores[2, 2].mean()),
+        (Kind.MASK, (scores[1, 2, 0, 0] + scores[1, 2, 1, 1]) / 2),
+    ]
+    pooled, plain = targets.instances.pool(scores), torch.stack([value for _, value in expected])
+    assert [KINDS[kind] for kind in targets.instances.kinds] == [kind for kind, _ in expected]
+    assert torch.allclose(pooled, plain)
+    assert torch.allclose(*(torch.autograd.grad(values.sum(), scores)[0] for values in (pooled, plain)))
+    assert len(targets.weak_instances) == 4
+    assert targets.present.int().tolist() == [[0, 1, 1], [0, 1, 1], [0, 0, 1]]
+    assert all(np.array_equal(found, one.candidates) for found, one in zip(targets.candidates, annotations))
+
+
+def test_a_3d_box_takes_the_maxima_of_its_planes():
+    annotation = AnnotationBuilder((4, 5, 6), 2).boxes([(1, Region((0, 1, 2), (2, 4, 6)))]).build()
+    scores = random_scores(1, 2, 4, 5, 6)
+    boxed = scores[0, 1, :2, 1:4, 2:]
+    expected = torch.cat([boxed.amax(axes) for axes in ((1, 2), (0, 2), (0, 1))]).mean()
+    assert torch.allclose(Targets.of([annotation]).instances.pool(scores), expected)
+
+
+def test_an_unlabelled_batch_has_no_instances():
+    targets = Targets.of([Annotation.unlabelled((3, 3), 2)])
+    assert targets.instances.pool(random_scores(1, 2, 3, 3)).shape == (0,)
+    assert not targets.present.any()
