@@ -53,9 +53,8 @@ def _best_slice(annotation: Annotation, kind: Kind) -> tuple[int, int]:
     if kind is Kind.MASK:
         drawn = annotation.drawn
         others = [tuple({0, 1, 2} - {axis}) for axis in range(3)]
-        # Annotated slices fill their own axis; where all axes do alike, the last is the usual view.
-        axis = max((2, 1, 0), key=lambda a: round(drawn.mean(others[a]).max() / drawn.mean(), 1))
-        axis = 2 if annotation.shape[2] == 1 else axis
+        # Slices and scribbles show best along the axis that they were drawn on.
+        axis = 2 if drawn.all() else max((2, 1, 0), key=lambda a: np.count_nonzero(drawn, others[a]).max())
         structure = np.count_nonzero(drawn & (annotation.index > 0), others[axis])
         return axis, int((structure if structure.any() else drawn.any(others[axis])).argmax())
     found = [presence for presence in annotation.presences if presence.kind is kind]
@@ -79,7 +78,7 @@ def _tile(name: str, scan: Scan, annotation: Annotation, kind: Kind, axis: int, 
     return Tile(
         f"{name}  {AXES[axis]} {index}" if scan.shape[2] > 1 else name,
         (kind, bool(sliced.drawn.all())),
-        np.asarray(Image.fromarray(np.ascontiguousarray(grey)).resize(small[::-1])),
+        np.asarray(Image.fromarray(np.ascontiguousarray(grey)).resize((small[1], small[0]))),
         marks.resize(small).index,
         image.shape,
         float(spacing[1] / spacing[0]),

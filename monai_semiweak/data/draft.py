@@ -45,7 +45,9 @@ class Draft:
 def draft_manifest(folder: Path) -> Draft:
     if known := find_layout(folder):
         manifest, problems = known
-        return Draft(manifest, [f"Mend {name}: {problem}" for name, problem in problems.items()])
+        if problems:
+            raise InputError("\n".join(f"- {name}: {problem}" for name, problem in problems.items()))
+        return Draft(manifest, [f"Took {counted(len(manifest.cases), 'case')} from the folder's own layout."])
     notes: list[str] = []
     cases = _pair(folder.absolute(), notes)
     entries = {name: Entry.model_validate(files) for name, files in cases.items()}
@@ -80,8 +82,8 @@ def _pair(folder: Path, notes: list[str]) -> dict[str, dict[str, Path | list[Pat
         # A file called only "segmentation" belongs to the one image in its folder.
         beside = [other for other in found if other[:-1] == key and found[other]["image"]]
         if len(beside) == 1:
-            for role, files in found.pop(key).items():
-                found[beside[0]][role] += files
+            for role, paths in found.pop(key).items():
+                found[beside[0]][role] += paths
     cases: dict[str, dict[str, Path | list[Path]]] = {}
     for key, files in sorted(found.items()):
         name, images = "_".join(key) or folder.name, files.pop("image")
@@ -105,7 +107,7 @@ def _pair(folder: Path, notes: list[str]) -> dict[str, dict[str, Path | list[Pat
 
 def _walk(folder: Path, notes: list[str], depth: int = 0) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
+        if path.name.startswith((".", "__MACOSX", "contact_sheet.png")):
             continue
         if path.is_dir() and _HELD_OUT.fullmatch(path.name):
             notes.append(f"Left out {path.name}/, which looks like test data or predictions.")

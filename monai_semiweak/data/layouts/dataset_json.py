@@ -12,6 +12,7 @@ from monai_semiweak.data.formats import split_ending
 from monai_semiweak.data.layouts.pairing import Problems, images_in, numbered_channels, one_each
 from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.data.manifest.document import read_document
+from monai_semiweak.data.manifest.entry import Settings
 from monai_semiweak.data.manifest.fields import File, Model, Several, did_you_mean
 from monai_semiweak.errors import InputError
 
@@ -33,12 +34,20 @@ class _Listed(Model):
         return {"image": content} if isinstance(content, str) else content
 
 
+class _Placed(Model):
+    """A case under nnU-Net's key `dataset`, which gives paths in place of imagesTr and labelsTr."""
+
+    images: Several[File]
+    label: File | None = None
+
+
 class _Description(Model):
     model_config = ConfigDict(extra="ignore")
     labels: dict[str, Any]
     channel_names: dict[int, str] = {}
     modality: dict[int, str] = {}
     training: list[_Listed] = []
+    dataset: dict[str, _Placed] = {}
     validation: Several[Any] = []
     cases: dict[str, dict[str, Any]] = {}
 
@@ -46,6 +55,8 @@ class _Description(Model):
 def read_dataset_json(file: Path) -> tuple[Manifest, Problems]:
     content, folder = read_document(file), file.absolute().parent
     _refuse_near_misses(content, file)
+    if isinstance(content.get("dataset"), str):  # the dataset's name, to some programs
+        del content["dataset"]
     described = _Description.parse(content, file)
     classes, ignored = _classes(described.labels, file)
     named = described.channel_names or described.modality
@@ -54,7 +65,10 @@ def read_dataset_json(file: Path) -> tuple[Manifest, Problems]:
 
     problems: Problems = {}
     held_out = [_Listed.parse(item, file) for item in described.validation if isinstance(item, dict)]
-    if described.training:
+    cases: dict[str, dict[str, Any]]
+    if described.dataset:
+        cases = {name: {"image": case.images, "mask": case.label} for name, case in described.dataset.items()}
+    elif described.training:
         cases = _listed_cases(folder, described.training + held_out, len(named), str(content.get("test")), problems)
     else:
         cases = _paired_cases(folder, numbered_channels(images_in(folder / "imagesTr"), len(named), problems), problems)
@@ -99,10 +113,12 @@ def _classes(labels: dict[str, Any], file: Path) -> tuple[dict[str, Any], list[i
                 'Under "labels", give each value a name of its own.'
             )
         value = value[0] if isinstance(value, list) else value
-        if name.strip().lower() == "ignore" and str(value).lstrip("-").isdecimal():
-            ignored.append(int(value))
-        elif classes.setdefault(name, value) != value:
+        if name.strip().lower() == "ignore":
+            ignored += Settings.parse({"unannotated": [value]}, file).unannotated or []
+        elif name in classes:
             raise InputError(f"{file}: two labels are called {name!r}. Give each a name of its own.")
+        else:
+            classes[name] = value
     return classes, ignored
 
 

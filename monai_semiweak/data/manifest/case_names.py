@@ -35,7 +35,10 @@ class CaseNames:
                 f"there is no case {text!r}. Did you mean {padded[0]!r}?\n"
                 "Spreadsheets drop leading zeros unless the column is formatted as text."
             )
-        raise InputError(f"there is no case {text!r}.{did_you_mean(text, self._names)}")
+        raise InputError(
+            f"there is no case {text!r}.{did_you_mean(text, self._names)}\n"
+            "Each row or image names a case of the dataset. Mend the name, add the case, or remove the entry."
+        )
 
 
 def _plain(text: str) -> str:

@@ -36,7 +36,9 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, populate_by_name=True)
+    model_config = ConfigDict(
+        extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True, populate_by_name=True
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -84,7 +86,7 @@ def _relative(path: Path, info: SerializationInfo) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | Path) else value
+    return [value] if isinstance(value, str | int | float | Path) else value
 
 
 def _slices(example: str) -> WrapValidator:

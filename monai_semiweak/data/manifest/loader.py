@@ -53,10 +53,12 @@ class Loader:
             boxes = (boxes or []) + more_boxes if more_boxes else boxes
         labels = self._mask(entry, entry.mask, scan) if entry.mask else None
         if entry.scribbles is points is boxes is entry.image_labels is None and not entry.slice_labels:
+            # The usual cases need no builder, nor its copies of a large volume: a mask is already an index.
+            nothing = Annotation.unlabelled(scan.shape, len(self.classes))
             if labels is None:
-                return Annotation.unlabelled(scan.shape, len(self.classes))
+                return nothing
             if not not_annotated:
-                return Annotation.from_labels(labels, len(self.classes))
+                return replace(nothing, index=labels)
 
         builder = AnnotationBuilder(
             scan.shape, len(self.classes), background=self.classes.background, not_annotated=not_annotated

@@ -40,7 +40,7 @@ def _slabs(painted: np.ndarray, spacing: np.ndarray, shape: tuple[int, ...]) -> 
         cut_off = blunt[axis] and not all(blunt)
         flat = ratios >= np.where(cut_off & (thickness > 1), FLATNESS / 2, FLATNESS)
         flat &= thickness <= shape[axis] / 2  # most of a thin volume is all that there is to label
-        if 2 * voxels[flat].sum() > voxels.sum() or (thickness.max() <= 3 and _stacked(painted, axis, runs)):
+        if 2 * voxels[flat].sum() > voxels.sum() or (thickness.max() <= 2 and _stacked(painted, axis, runs, spacing)):
             flatness[axis] = ratios.max()
     if not flatness:
         return {}
@@ -48,11 +48,14 @@ def _slabs(painted: np.ndarray, spacing: np.ndarray, shape: tuple[int, ...]) -> 
     return {axis: occupied_slices(painted, axis)}
 
 
-def _stacked(painted: np.ndarray, axis: int, runs: list[slice]) -> bool:
-    """Whether the runs lie above one another, as pieces of one structure would, and separate lesions seldom do."""
+def _stacked(painted: np.ndarray, axis: int, runs: list[slice], spacing: np.ndarray) -> bool:
+    """Whether the runs lie close above one another, as pieces of one structure do and separate lesions seldom do."""
     shadows = np.array([np.moveaxis(painted, axis, 0)[run].any(0) for run in runs])
     areas, shared = shadows.sum((1, 2)), np.count_nonzero(shadows.sum(0) > 1)
-    return len(runs) > 1 and shared >= 4 and 2 * shared >= np.sort(areas)[-2]
+    if shared < 4 or 2 * shared < np.sort(areas)[-2]:
+        return False
+    gap = min(above.start - below.stop for below, above in zip(runs, runs[1:])) * spacing[axis]
+    return gap <= 1.5 * np.sqrt(areas.max() * spacing.prod() / spacing[axis])
 
 
 def _crossing_sheets(painted: np.ndarray) -> dict[int, list[int]]:

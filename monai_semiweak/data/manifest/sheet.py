@@ -17,13 +17,19 @@ _SYNONYMS = {
     **{old + end: new + end for old, new in zip("xyz", "ijk") for end in ("", "min", "max")},
 }
 # "1,000" and "1.000" are left out: each is one in some countries and a thousand in others.
-_WHOLE = re.compile(r"\+?([0-9]{1,9})(?:[.,](?!000$)0*)?")
+_NUMBER = re.compile(r"\+?\d{1,9}(?:[.,](?!\d{3}$)\d*)?(?:e[+-]?0?\d)?", re.IGNORECASE)
 
 
 def column_key(title: str) -> str:
     """The same for `I min`, `i_min` and `xmin`."""
     key = re.sub(r"[\s_-]", "", title).casefold()
     return _SYNONYMS.get(key, key)
+
+
+def whole_number(text: str) -> int | None:
+    """12 for 12, 12.0, 12,0 or 1.2e+01."""
+    number = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+    return int(number) if number is not None and number.is_integer() else None
 
 
 @dataclass(frozen=True)
@@ -39,13 +45,13 @@ class Row:
         return column_key(column) in self.cells
 
     def number(self, column: str) -> int:
-        match = _WHOLE.fullmatch(self.text(column))
-        if not match:
+        number = whole_number(self.text(column))
+        if number is None:
             raise InputError(
                 f"{column} is {self.text(column)!r}\n"
                 "Write one whole number of voxels in each such cell, counting from 0, with no separator or unit."
             )
-        return int(match[1])
+        return number
 
 
 def read_rows(path: Path) -> list[Row]:

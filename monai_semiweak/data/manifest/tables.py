@@ -14,7 +14,7 @@ from monai_semiweak.data.manifest.coco import add_coco
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
 from monai_semiweak.data.manifest.fields import AXES, Axis
 from monai_semiweak.data.manifest.manifest import Manifest
-from monai_semiweak.data.manifest.sheet import Row, column_key, read_rows
+from monai_semiweak.data.manifest.sheet import Row, column_key, read_rows, whole_number
 from monai_semiweak.errors import InputError
 
 AddRow = Callable[[Row, Entry, Classes], None]
@@ -53,13 +53,17 @@ def merge_tables(manifest: Manifest, classes: Classes) -> tuple[dict[str, Entry]
             problems[f"table {path.name if path else ''}"] = str(error)
     if tables.coco:
         problems |= add_coco(tables.coco, entries, names, classes)
-    if tables.slices and manifest.slices is None and not problems:
-        for name, entry in entries.items():
-            if entry.mask and entry.slices is None:
-                problems[name] = (
-                    f"it has a mask, but no row in {tables.slices.name}\n"
-                    'List its annotated slices there, or give it "slices": "all" if it is densely labelled.'
-                )
+    table_must_list = None if problems or manifest.slices is not None else tables.slices
+    for name, entry in entries.items():
+        if entry.slices and not entry.mask:
+            problems[name] = (
+                "it has slices, but no mask\nAdd the mask. Slices with no structure can go in slice_labels."
+            )
+        elif entry.mask and entry.slices is None and table_must_list:
+            problems[name] = (
+                f"it has a mask, but no row in {table_must_list.name}\n"
+                'List its annotated slices there, or give it "slices": "all" if it is densely labelled.'
+            )
     return {name: entry.with_defaults(manifest) for name, entry in entries.items()}, problems
 
 
@@ -151,7 +155,8 @@ def _ticked_classes(row: Row, entry: Entry, classes: Classes) -> list[str] | Non
         raise InputError(f"there is no column {missing[0]}\nGive a column called class, or one for each class.")
     if not any(map(row.text, names)):
         return None
-    answers = {name: _TRUTH.get(re.sub(r"[.,]0+$", "", row.text(name).casefold())) for name in needed}
+    cells = {name: row.text(name).casefold() for name in needed}
+    answers = {name: _TRUTH.get(cell, _TRUTH.get(str(whole_number(cell)))) for name, cell in cells.items()}
     for name, answer in answers.items():
         if answer is None:
             raise InputError(

@@ -24,7 +24,7 @@ def test_every_unannotated_value_gives_the_same_result(folder, values):
 
 
 def test_the_ignore_label(folder):
-    labels = {"background": 0, "ignore": 7, "tumour": 2, "liver": [1]}
+    labels = {"background": 0, "ignore": 7.0, "tumour": 2, "liver": [1]}
     folder.nnunet({"a": folder.painted(6, elsewhere=7)}, labels=labels)
     assert folder.open().classes.names == ("background", "liver", "tumour")
     assert np.array_equal(folder.annotations()["a"].index, folder.painted(6, elsewhere=3))
@@ -120,3 +120,8 @@ def test_the_signature_follows_files_and_settings(folder):
     second = signature()
     folder.nnunet({}, slices=[5])
     assert len({first, second, signature()}) == 3
+
+
+def test_nnunet_paths_in_dataset_json(folder):
+    case = {"images": [folder.volume("elsewhere/x.nii")], "label": folder.volume("elsewhere/y.nii", folder.truth)}
+    assert np.array_equal(folder.nnunet({}, dataset={"a": case}).annotations()["a"].index, folder.truth)

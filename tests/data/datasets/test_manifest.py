@@ -140,6 +140,7 @@ def test_exhaustive_boxes_on_slices_leave_other_slices_and_cases_unannotated(fol
         ({"boxes": [BOX | {"i": [6, 24]}]}, "outside the image"),
         ({"points": [{"class": "liver", "i": 1, "j": 1}]}, "needs a k"),
         ({"image_labels": ["livr"]}, "Did you mean 'liver'"),
+        ({"slices": [3]}, "no mask"),
         ({"slice_labels": {"k": {16: []}}}, "no slice 16"),
         ({"boxes": [BOX], "image_labels": ["tumour"]}, "1 is liver"),
     ],

@@ -18,6 +18,7 @@ HABITS = [
     lambda text: text.replace(",", "\t").upper(),
     lambda text: "Case list, version 2\n\n" + text.replace(",", " , ").replace("\n", ",\n,,\n"),
     lambda text: "sep=;\n" + re.sub(r"(\d+)", r"\1,0", text.replace(",", ";")),
+    lambda text: re.sub(r"\d+", lambda number: f"{int(number[0]):.18e}", text),
 ]
 
 
