@@ -9,6 +9,7 @@ import click
 
 from monai_semiweak import __version__
 from monai_semiweak.errors import InputError
+from monai_semiweak.log import log_to_console
 
 
 class Commands(click.Group):
@@ -29,6 +30,7 @@ class Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Segment medical images from very little annotation."""
+    log_to_console()
 
 
 # Each module of this package holds the command of its own name.

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from monai_semiweak.annotations import Kind, Region
+from monai_semiweak.annotations.coverage import regions_of
 from monai_semiweak.data.batch import Batch
 from monai_semiweak.data.cache import CachedCase, DiskArray
 from monai_semiweak.transforms.intensity import Jitter, jitter
@@ -99,7 +100,7 @@ class Sampler:
         }
         others = list(pseudo_labels or cases)
         for kind in (Kind.BOX, Kind.POINT, Kind.IMAGE):
-            if kind in kinds and (regions := _regions(others, kind)):
+            if kind in kinds and (regions := [(c, one) for c in others for one in regions_of(c.entry.presences, kind)]):
                 self.pools[kind] = Regions(regions)
         if pseudo_labels:
             anchors = {case: label.anchors for case, label in pseudo_labels.items()}
@@ -161,13 +162,3 @@ class Sampler:
         target, middle = (start + stop - 1) / 2, (shape - 1) / 2
         low, high = (np.clip(target + way * play, middle - slack, middle + slack) for way in (-1, 1))
         return case, layer, view_matrix(linear, rng.uniform(low, high), self.sampling.patch)
-
-
-def _regions(cases: Sequence[CachedCase], kind: Kind) -> list[tuple[CachedCase, Region]]:
-    """Where annotation of this kind is. An image-level label that boxes or points merely imply is left to them."""
-    found = []
-    for case in cases:
-        own = dict.fromkeys(presence.region for presence in case.entry.presences if presence.kind is kind)
-        stronger = [p.region for p in case.entry.presences if p.kind is not Kind.IMAGE] if kind is Kind.IMAGE else []
-        found += [(case, region) for region in own if not any(other in region for other in stronger)]
-    return found

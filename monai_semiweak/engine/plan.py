@@ -20,7 +20,15 @@ from monai_semiweak.transforms.views import Strong
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    pass
+    @classmethod
+    def parse(cls, content: Mapping[str, Any] | bytes, source: object = "the plan") -> Self:
+        try:
+            if isinstance(content, bytes):
+                return cls.model_validate_json(content.decode("utf-8-sig", "replace"))
+            return cls.model_validate(content)
+        except ValidationError as error:
+            problems = (".".join(map(str, found["loc"])) + " " + found["msg"] for found in error.errors())
+            raise InputError(f"{source}: " + "; ".join(problems).replace(" Value error,", "").strip()) from None
 
 
 class Budget(Settings):
@@ -96,6 +104,9 @@ class Inference(Settings):
 class Plan(Settings):
     """
     Attributes:
+        note: shown at the top of the model's card and report.
+        method: what was asked for. `stages` is what runs.
+        validation_share, holdout_share: of the annotated patients, kept to choose a checkpoint and to give a score.
         fill_boxes: whether boxes count as coarse masks, which is how boxes alone are learned from.
         validations: how often in each stage the validation cases are scored, if there are any.
         max_validation_cases: keeps validation from eating a short budget.
@@ -104,7 +115,11 @@ class Plan(Settings):
     version: Literal[1] = 1
     classes: Classes
     channels: tuple[str, ...]
+    note: str = ""
+    method: str
     seed: int = Field(0, ge=0)
+    validation_share: float = Field(0, ge=0, lt=1)
+    holdout_share: float = Field(0, ge=0, lt=1)
     budget: Budget
     stages: tuple[Stage, ...] = Field(min_length=1)
     preprocessing: Preprocessing
@@ -135,16 +150,6 @@ class Plan(Settings):
         if not set(mirrored) <= set(range(self.spatial_dims)):
             raise ValueError(f"axes to mirror are numbered from 0 to {self.spatial_dims - 1}")
         return self
-
-    @classmethod
-    def parse(cls, content: Mapping[str, Any] | bytes, source: object = "the plan") -> Plan:
-        try:
-            if isinstance(content, bytes):
-                return cls.model_validate_json(content.decode("utf-8-sig", "replace"))
-            return cls.model_validate(content)
-        except ValidationError as error:
-            problems = (".".join(map(str, found["loc"])) + " " + found["msg"] for found in error.errors())
-            raise InputError(f"{source}: " + "; ".join(problems).replace(" Value error,", "").strip()) from None
 
     @classmethod
     def load(cls, path: Path) -> Plan:

@@ -1,0 +1,29 @@
+"""A copy of a run that is safe to hand on."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from monai_semiweak.bundle.files import write_bundle
+from monai_semiweak.bundle.loading import load_network, load_plan
+from monai_semiweak.engine.checkpoint import save_tensors, weights_of
+from monai_semiweak.engine.folder import RunFolder
+from monai_semiweak.errors import InputError
+
+
+def export_bundle(run: Path, out: Path) -> None:
+    """To a new folder or `.zip`. It is written afresh from the plan and weights, so nothing else can slip in."""
+    plan, network = load_plan(run), load_network(run)
+    if out.exists():
+        raise InputError(f"{out} exists; choose a new name")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    zipped = out.suffix.lower() == ".zip"
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".partial-") as scratch:
+        folder = RunFolder(Path(scratch) / (out.stem if zipped else out.name))
+        write_bundle(folder, plan)
+        save_tensors(weights_of(network), folder.weights)
+        # A licence has to travel with the weights.
+        for licence in run.glob("LICENSE*"):
+            shutil.copyfile(licence, folder.root / licence.name)
+        made = shutil.make_archive(str(folder.root), "zip", scratch, folder.root.name) if zipped else folder.root
+        Path(made).rename(out)

@@ -1,0 +1,138 @@
+"""From what a user asked for to the plan that is run: a new one, a given one, or that of a run to resume."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from monai_semiweak.bundle.loading import load_plan
+from monai_semiweak.data.dataset import Dataset
+from monai_semiweak.engine.checkpoint import Checkpoint
+from monai_semiweak.engine.fingerprint import Fingerprint
+from monai_semiweak.engine.plan import Budget, Plan, Settings
+from monai_semiweak.engine.planner import make_plan
+from monai_semiweak.engine.presets import Preset
+from monai_semiweak.engine.recipes import check_method
+from monai_semiweak.errors import InputError
+
+DEFAULT_BUDGET = Budget(minutes=10)
+
+
+class Request(Settings):
+    """The options of `semiweak train`. What is left out is the planner's choice, or the stored plan's.
+
+    Attributes:
+        validation, holdout: shares of the annotated patients, to choose a checkpoint and to give a score.
+        preset: the thesis's settings for one of its experiments.
+        plan: a plan to run as it is, instead of planning.
+        init: a bundle whose network and weights to start from.
+        changes: laid over a new plan; see `Plan.changed`.
+    """
+
+    method: str | None = None
+    minutes: PositiveFloat | None = None
+    steps: PositiveInt | None = None
+    seed: int | None = Field(None, ge=0)
+    validation: float | None = Field(None, ge=0, lt=1)
+    holdout: float | None = Field(None, ge=0, lt=1)
+    preset: str | None = None
+    plan: Path | None = None
+    init: Path | None = None
+    changes: dict[str, Any] = {}
+
+    def check(self) -> None:
+        """Whatever can be refused before any image is read."""
+        if self.minutes and self.steps:
+            raise InputError("give --minutes or --steps, not both")
+        if self.plan and (self.preset or self.method):
+            raise InputError("--plan already says what to run; leave out --method and --preset")
+        check_method(self.method or "auto")
+        if self.preset:
+            Preset.named(self.preset)
+        if self.init:
+            load_plan(self.init)
+
+    @property
+    def budget(self) -> Budget | None:
+        return Budget(steps=self.steps, minutes=self.minutes) if self.steps or self.minutes else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The plan's own settings that were asked for."""
+        asked = {
+            "method": self.method,
+            "seed": self.seed,
+            "validation_share": self.validation,
+            "holdout_share": self.holdout,
+        }
+        return {name: value for name, value in asked.items() if value is not None}
+
+    def new_plan(self, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device) -> Plan:
+        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device)
+        if self.preset:
+            plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
+        if self.init:
+            plan = _taking_over(plan, load_plan(self.init))
+        return plan.changed(self.settings).changed(self.changes)
+
+    def given_plan(self, path: Path, *, resuming: bool) -> Plan:
+        plan = Plan.load(path)
+        for name, value in self.settings.items() if resuming else ():
+            if value != getattr(plan, name):
+                raise InputError(
+                    f"this run has {name} {getattr(plan, name)}, not {value}; choose a new folder for that"
+                )
+        plan = plan.changed(self.settings | ({"budget": self.budget.model_dump()} if self.budget else {}))
+        return plan if resuming else plan.changed(self.changes)
+
+
+def check_fit(plan: Plan, dataset: Dataset) -> None:
+    if (plan.classes, len(plan.channels)) != (dataset.classes, len(dataset.channels)):
+        raise InputError(
+            f"the plan is for classes {plan.classes.names} and channels {plan.channels}, but the data has "
+            f"{dataset.classes.names} and {dataset.channels}. Start a new run; --init takes over the weights"
+        )
+
+
+def continued(state: Checkpoint, plan: Plan) -> Checkpoint:
+    """The checkpoint under a plan that may have been edited, or given another budget."""
+
+    def fixed(plan: Plan) -> object:
+        begun = [stage.method for stage in plan.stages[: state.position.stage + 1]]
+        return plan.network, plan.preprocessing, plan.optimiser.name, plan.validation_share, plan.holdout_share, begun
+
+    if fixed(plan) != fixed(state.plan):
+        raise InputError(
+            "the network, preprocessing, optimiser, splits and begun stages cannot change within a run. "
+            "Undo the edit to configs/plan.json, or start a new run with --plan"
+        )
+    position = state.position
+    if (
+        plan.budget.total > (position.step if plan.budget.steps else position.seconds)
+        and plan.budget != state.plan.budget
+    ):
+        if (plan.budget.steps is None) != (state.plan.budget.steps is None):
+            position.stage_start = None
+        state.finished = False
+    state.plan = plan
+    return state
+
+
+def _taking_over(plan: Plan, source: Plan) -> Plan:
+    """Weights are of use only in their own network, on images prepared as theirs were."""
+    if len(source.channels) != len(plan.channels):
+        raise InputError(
+            f"the --init bundle takes {len(source.channels)} channels, but the data has {len(plan.channels)}"
+        )
+    kept = source.model_dump(include={"network", "preprocessing", "sampling", "strong"})
+    kept["network"]["head"], kept["sampling"]["mask_share"] = plan.network.head, plan.sampling.mask_share
+    inference = source.inference.model_dump(include={"window", "mirror_axes"})
+    if source.classes != plan.classes:
+        # Mirroring that suited the old classes may confuse the new ones.
+        safe = set(plan.sampling.geometry.mirror_axes) if plan.spatial_dims == source.spatial_dims else set()
+        axes = sorted(safe & set(source.sampling.geometry.mirror_axes))
+        kept["sampling"]["geometry"]["mirror_axes"] = kept["strong"]["flip_axes"] = axes
+        inference["mirror_axes"] = axes[-1:]
+    return plan.changed(kept | {"inference": inference})

@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+SHARE = click.FloatRange(0, 1, max_open=True)
+
+
+@click.command()
+@click.argument("data", type=click.Path(exists=True, path_type=Path))
+@click.option("--out", required=True, type=Path, metavar="RUN", help="A new folder for the bundle.")
+@click.option("--method", metavar="NAME", help="auto (the default), supervised, con2r, ...; a wrong name lists all.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), metavar="N", help="Training time; 10 by default.")
+@click.option("--steps", type=click.IntRange(1), metavar="N", help="Steps of all stages, for repeatable weights.")
+@click.option("--seed", type=click.IntRange(0), metavar="S", help="0 by default.")
+@click.option("--resume", is_flag=True, help="Go on from the last checkpoint, or extend a finished run.")
+@click.option(
+    "--holdout", type=SHARE, metavar="SHARE", help="Keep these annotated patients out, and report their Dice."
+)
+@click.option("--validation", type=SHARE, metavar="SHARE", help="Keep these out to choose the best checkpoint.")
+@click.option("--init", type=Path, metavar="BUNDLE", help="Fine-tune this bundle, for the same classes or others.")
+@click.option("--preset", metavar="NAME", help="The thesis's exact settings, such as con2r_brats.")
+@click.option("--plan", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Run this plan.json.")
+@click.option("--plan-only", is_flag=True, help="Stop after writing RUN/configs/plan.json, to edit it.")
+@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+def train(data: Path, out: Path, **options: Any) -> None:
+    """Train a model on DATA, a folder with a dataset.json or a manifest."""
+    from monai_semiweak import bundle
+
+    bundle.train(data, out, **options)

@@ -1,0 +1,74 @@
+from __future__ import annotations
+
+import io
+import pickle
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from monai_semiweak.atomic import atomic
+from monai_semiweak.engine.clock import Position
+from monai_semiweak.engine.plan import Plan
+from monai_semiweak.errors import InputError
+
+VERSION = 1
+Weights = dict[str, Tensor]
+
+
+@dataclass
+class Checkpoint:
+    """All that a run needs to go on, as tensors and plain values.
+
+    Attributes:
+        data: a digest of the cases, to notice when they change.
+        inherited: the weights that the stage started from, and whose predictions it may learn.
+        labelled: the cases that there was time to predict for the stage.
+        best, best_score: the stage's best weights on the validation cases so far.
+        history: the rows of `metrics.csv`.
+    """
+
+    plan: Plan
+    data: str
+    position: Position = field(default_factory=Position)
+    method: Weights | None = None
+    optimizer: dict[str, Any] | None = None
+    inherited: Weights | None = None
+    labelled: list[str] = field(default_factory=list)
+    best: Weights | None = None
+    best_score: float = -1.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    finished: bool = False
+
+    def save(self, path: Path) -> None:
+        plain = {"version": VERSION, "plan": self.plan.model_dump(mode="json"), "position": asdict(self.position)}
+        save_tensors(vars(self) | plain, path)
+
+    @classmethod
+    def load(cls, path: Path) -> Checkpoint:
+        stored = load_tensors(path)
+        if stored.pop("version", None) != VERSION:
+            raise InputError(f"{path} was written by a newer monai_semiweak; upgrade to resume it")
+        return cls(**stored | {"plan": Plan.parse(stored["plan"], path), "position": Position(**stored["position"])})
+
+
+def weights_of(network: nn.Module) -> Weights:
+    copy = {"device": "cpu", "copy": True, "memory_format": torch.contiguous_format}
+    return {name: tensor.to(**copy) for name, tensor in network.state_dict().items()}
+
+
+def save_tensors(content: dict[str, Any], path: Path) -> None:
+    # Through memory, since torch reports a full disk as an obscure RuntimeError.
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with atomic(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} is damaged, or holds more than weights; copy it again from its source") from error

@@ -1,0 +1,40 @@
+"""From a method's name to the stages that it runs."""
+
+from collections.abc import Collection
+
+from monai_semiweak.annotations import Kind
+from monai_semiweak.engine.plan import Stage
+from monai_semiweak.errors import InputError
+from monai_semiweak.methods import METHODS
+
+WARM_START_SHARE = 0.4
+NAMES = {
+    Kind.MASK: "masks",
+    Kind.BOX: "boxes",
+    Kind.POINT: "points",
+    Kind.IMAGE: "image-level labels",
+    Kind.UNLABELLED: "unlabelled scans",
+}
+
+
+def check_method(method: str) -> None:
+    if method != "auto" and method not in METHODS:
+        raise InputError(f"unknown method {method!r}; choose from auto, {', '.join(METHODS)}")
+
+
+def stages_for(method: str, *, dense: bool = False, steps: float = 6000) -> tuple[Stage, ...]:
+    """`steps` is about how many the budget allows."""
+    check_method(method)
+    if method in ("auto", "self_training"):
+        # A stage teaches the next only if it had time to converge.
+        rounds = min(int(steps // 400), 3) if not dense else 0
+        rounds = max(rounds, int(method == "self_training"))
+        return (Stage(method="supervised"), *[Stage(method="self_training", share=1.3)] * rounds)
+    if METHODS[method].warm_start:
+        return Stage(method="supervised", share=WARM_START_SHARE), Stage(method=method, share=1 - WARM_START_SHARE)
+    return (Stage(method=method),)
+
+
+def unused_annotation(stages: Collection[Stage], given: Collection[Kind]) -> list[str]:
+    used = set().union(*(METHODS[stage.method].kinds for stage in stages))
+    return [NAMES[kind] for kind in Kind if kind in given and kind not in used]

@@ -1,0 +1,36 @@
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+logger = logging.getLogger("monai_semiweak")
+logger.setLevel(logging.DEBUG)
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(self.format(record))
+        sys.stdout.flush()
+
+
+_console = _Console(logging.INFO)
+
+
+def log_to_console() -> None:
+    """Print what the package has to say, above any progress bar."""
+    logger.addHandler(_console)
+    logger.propagate = False
+
+
+@contextmanager
+def log_to_file(path: Path) -> Iterator[None]:
+    with closing(logging.FileHandler(path, encoding="utf-8")) as handler:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
