@@ -11,7 +11,7 @@ import numpy as np
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import list_images, read_label_map, segment_names, split_ending
 from monai_semiweak.data.layouts import MANIFEST_NAMES, find_layout
-from monai_semiweak.data.layouts.dataset_json import _classes as read_label_names
+from monai_semiweak.data.layouts.dataset_json import read_label_names
 from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.data.manifest.classes import numbered
 from monai_semiweak.data.manifest.document import read_document

@@ -58,7 +58,7 @@ def read_dataset_json(file: Path) -> tuple[Manifest, Problems]:
     if isinstance(content.get("dataset"), str):  # the dataset's name, to some programs
         del content["dataset"]
     described = _Description.parse(content, file)
-    classes, ignored = _classes(described.labels, file)
+    classes, ignored = read_label_names(described.labels, file)
     named = described.channel_names or described.modality
     if not named:
         raise InputError(f'{file} names no channels. Add them, as in "channel_names": {{"0": "CT"}}.')
@@ -100,7 +100,7 @@ def _refuse_near_misses(content: dict[str, Any], file: Path) -> None:
             raise InputError(f"{file}: unknown key {key!r}. Did you mean {known[close[0]]!r}? See docs/datasets.md.")
 
 
-def _classes(labels: dict[str, Any], file: Path) -> tuple[dict[str, Any], list[int]]:
+def read_label_names(labels: dict[str, Any], file: Path) -> tuple[dict[str, Any], list[int]]:
     """nnU-Net writes name: value, and the Decathlon value: name."""
     pairs = list(labels.items())
     if all(key.lstrip("-").isdigit() and isinstance(name, str) for key, name in pairs):
