@@ -9,6 +9,7 @@ from types import TracebackType
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
+from monai_semiweak.engine.hardware import keep_freed_memory
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import log_to_console
 
@@ -25,6 +26,7 @@ def guard(config_name: str) -> None:
     log_to_console()
     if getattr(sys.modules["__main__"], "__package__", None) == "monai.bundle":
         sys.excepthook = _say_only_the_cause
+        keep_freed_memory()
     workflow = _workflow()
     if not workflow or not (workflow.config_root_path / config_name).is_file():
         return

@@ -24,7 +24,7 @@ from monai_semiweak.data.splits import split_by_patient
 from monai_semiweak.engine.checkpoint import Checkpoint, Weights, weights_of
 from monai_semiweak.engine.fingerprint import fingerprint
 from monai_semiweak.engine.folder import RunFolder
-from monai_semiweak.engine.hardware import choose_device
+from monai_semiweak.engine.hardware import choose_device, keep_freed_memory
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run import Run
 from monai_semiweak.engine.summary import describe, remarks
@@ -110,6 +110,7 @@ def train(
             raise InputError(
                 "no training case has a mask, scribble or box. Points and image-level labels need one beside them"
             )
+        keep_freed_memory()
         model = Run(state, cases, validation, folder, device, on_step).train()
 
         groups = {VALIDATION: dataset.validation, HELD_OUT: test}

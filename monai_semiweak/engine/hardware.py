@@ -1,5 +1,7 @@
 """The device, and the precision and memory layout that are fastest on it."""
 
+import ctypes
+import platform
 from typing import TypeVar
 
 import torch
@@ -8,6 +10,7 @@ from torch import nn
 from monai_semiweak.errors import InputError
 
 Module = TypeVar("Module", bound=nn.Module)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -38,3 +41,14 @@ def place(module: Module, device: torch.device) -> Module:
             layout = torch.channels_last if parameter.ndim == 4 else torch.channels_last_3d
             parameter.data = parameter.data.to(memory_format=layout)
     return module
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse up to 1 GB of freed tensors, which it would else hand back and fault in again at each step.
+
+    This holds for the whole process, so it is for training and commands to call, never an import.
+    """
+    if platform.system() == "Linux" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
