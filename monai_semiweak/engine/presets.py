@@ -1,4 +1,4 @@
-"""The thesis's exact settings, laid over the planner's."""
+"""Named settings, such as those of the thesis's experiments, laid over the planner's."""
 
 import math
 from importlib.resources import files
@@ -6,14 +6,24 @@ from typing import Any
 
 import yaml
 
-from monai_semiweak.engine.plan import Plan, Settings
+from monai_semiweak.engine.plan import Plan, Settings, merged
 from monai_semiweak.errors import InputError
+from monai_semiweak.methods import METHODS
 
 
 class Preset(Settings):
-    """`epochs` is for each stage. `options` are by method."""
+    """A file in `presets/`. One that names another under `like` holds only the differences.
 
-    epochs: int
+    Attributes:
+        epochs: for each stage. Without them, the budget and the stages stay the planner's.
+        slices_per_case: how many images a case adds to an epoch.
+        warm_start: whether a supervised stage comes first, for the methods that can do without one.
+        options: by method.
+    """
+
+    epochs: int | None = None
+    slices_per_case: float = 1
+    warm_start: bool = True
     plan: dict[str, Any]
     options: dict[str, dict[str, Any]] = {}
 
@@ -22,13 +32,22 @@ class Preset(Settings):
         known = {file.name.removesuffix(".yaml"): file for file in (files("monai_semiweak") / "presets").iterdir()}
         if name not in known:
             raise InputError(f"unknown preset {name!r}; choose from {', '.join(sorted(known))}")
-        return cls.model_validate(yaml.safe_load(known[name].read_text("utf-8")))
+        content = yaml.safe_load(known[name].read_text("utf-8"))
+        base = cls.named(content.pop("like")).model_dump() if "like" in content else {}
+        return cls.model_validate(merged(base, content))
 
     def apply(self, plan: Plan, num_cases: int | None) -> Plan:
-        """With `num_cases`, the budget becomes the thesis's too."""
-        stages = [{"method": stage.method, "options": self.options.get(stage.method, {})} for stage in plan.stages]
-        plan = plan.changed(self.plan | {"stages": stages})
+        """With `num_cases`, the budget becomes the preset's too."""
+        if self.epochs is None:
+            return plan.changed(self.plan)
+        methods = [stage.method for stage in plan.stages]
+        if not self.warm_start and not METHODS[methods[-1]].offline_labels:
+            methods = methods[-1:]
+        changes = self.plan | {"stages": [{"method": name, "options": self.options.get(name, {})} for name in methods]}
+        if plan.network.head != "linear":  # the method cannot do without its own
+            changes = merged(changes, {"network": {"head": plan.network.head}})
+        plan = plan.changed(changes)
         if num_cases is None:
             return plan
-        steps = self.epochs * math.ceil(num_cases / plan.sampling.batch_size) * len(stages)
-        return plan.changed({"budget": {"steps": steps}})
+        epoch = math.ceil(num_cases * self.slices_per_case / plan.sampling.batch_size)
+        return plan.changed({"budget": {"steps": self.epochs * epoch * len(methods)}})
