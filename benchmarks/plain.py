@@ -49,7 +49,7 @@ def prototype_logits(embeddings: Tensor, prototypes: Tensor, temperature: float 
     return cosines.mean(2) / temperature
 
 
-def dsp(logits: Tensor, annotations: Sequence[Annotation], *, softmax: bool = True, weight: float = 0.1) -> Tensor:
+def dsp(logits: Tensor, annotations: Sequence[Annotation], *, softmax: bool = False, weight: float = 0.1) -> Tensor:
     """Equation IV.9, by a loop over classes and instances."""
     candidates = torch.as_tensor(np.stack([annotation.candidates for annotation in annotations])).to(logits.device)
     scores = logits.softmax(1) if softmax else logits

@@ -54,7 +54,7 @@ class DSPLoss(_Loss):
         box_weight: float = 0.1,
         point_weight: float = 0.1,
         image_weight: float = 0.1,
-        softmax: bool = True,
+        softmax: bool = False,
     ) -> None:
         super().__init__()
         weights = {Kind.MASK: mask_weight, Kind.BOX: box_weight, Kind.POINT: point_weight, Kind.IMAGE: image_weight}

@@ -13,7 +13,8 @@ class DecoupledSemanticPrototypes(Method):
     """Equation II.36: supervision, filtered pseudo-labels for the strong view, and the DSP loss on both views.
 
     Args:
-        weight: the λ of every kind of instance.
+        weight: the λ of every kind of instance. By default the thesis's 0.1 on a network as wide as its own, and 0.01
+            on a narrower one. Too large a weight makes structures too large.
         softmax: see `DSPLoss`.
     """
 
@@ -24,11 +25,13 @@ class DecoupledSemanticPrototypes(Method):
         network: Segmenter,
         setup: Setup,
         *,
-        weight: float = 0.1,
+        weight: float | None = None,
         pseudo_label_weight: float = 1.0,
-        softmax: bool = True,
+        softmax: bool = False,
     ) -> None:
         super().__init__(network, setup)
+        if weight is None:
+            weight = 0.1 if network.feature_channels[-1] >= 64 else 0.01
         self.contrast = DSPLoss(
             mask_weight=weight, box_weight=weight, point_weight=weight, image_weight=weight, softmax=softmax
         )

@@ -71,7 +71,9 @@ class PrototypeHead(nn.Module):
         conv, width = Conv[Conv.CONV, spatial_dims], embedding_size or in_channels
         norm = Norm[Norm.BATCH, spatial_dims](in_channels)
         self.embed = nn.Sequential(norm, conv(in_channels, width, 1), nn.LeakyReLU(inplace=True), conv(width, width, 1))
-        self.prototypes = nn.Parameter(torch.randn(out_channels, prototypes_per_class, width) / width**0.5)
+        # Prototypes that nearly cancel start every class with small logits, as a linear head does.
+        prototypes = torch.randn(out_channels, prototypes_per_class, width) / width**0.5
+        self.prototypes = nn.Parameter(prototypes - 0.9 * prototypes.mean(1, keepdim=True))
         self.temperature = temperature
 
     def forward(self, features: Tensor) -> Tensor:

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
 
@@ -11,7 +12,8 @@ class Segmenter(nn.Module):
         head: from the last, full-size feature map to logits.
     """
 
-    head: nn.Module
+    if TYPE_CHECKING:  # TorchScript refuses this annotation.
+        head: nn.Module
 
     def __init__(self, spatial_dims: int, feature_channels: Sequence[int]) -> None:
         super().__init__()
