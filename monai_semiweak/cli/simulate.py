@@ -35,12 +35,10 @@ def simulate(data: Path, out: Path, weak: tuple[str, ...], axis: str | None, **o
     semiweak simulate DATA --out DIR --acr 8 --weak mixed
     semiweak simulate DATA --out DIR --weak box
     """
-    from monai_semiweak.data.simulate import MIXED, Recipe, count_kinds
+    from monai_semiweak.data.simulate import Recipe, count_kinds, weak_kinds
     from monai_semiweak.data.simulated_folder import write_simulated
 
-    words = " ".join(weak).replace(",", " ").lower().split()
-    singular = {noun: kind for kind, noun in _NOUNS.items()} | {"unlabeled": "unlabelled"}
-    kinds = [kind for word in words for kind in (MIXED if word == "mixed" else [singular.get(word, word)])]
+    kinds = weak_kinds(" ".join(weak))
     tasks = write_simulated(data, out, Recipe(weak=kinds, axis="ijk".index(axis) if axis else None, **options))
     counts = count_kinds(tasks)
     click.echo(f"{out}: {sum(map(bool, tasks.values()))} of {len(tasks)} training cases have annotation")

@@ -21,6 +21,15 @@ from monai_semiweak.errors import InputError
 
 KINDS = ("mask", "scribble", "box", "point", "image", "unlabelled")  # strongest first
 MIXED = ("box", "point", "image", "unlabelled")
+_SPELLINGS = {"masks": "mask", "scribbles": "scribble", "boxes": "box", "points": "point", "unlabeled": "unlabelled"}
+
+
+def weak_kinds(text: str) -> tuple[str, ...]:
+    """The kinds in a text such as `box, point`, `boxes + points` or `mixed`, in one order whatever the text's."""
+    words = text.replace(",", " ").replace("+", " ").lower().split()
+    return tuple(
+        sorted({kind for word in words for kind in (MIXED if word == "mixed" else [_SPELLINGS.get(word, word)])})
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

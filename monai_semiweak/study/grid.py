@@ -1,0 +1,79 @@
+"""Running a study: all of it, or one job of a cluster's array."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from filelock import Timeout
+
+from monai_semiweak.engine.hardware import choose_device
+from monai_semiweak.errors import InputError
+from monai_semiweak.log import logger
+from monai_semiweak.study.cells import Cell, cells_of, jobs_of
+from monai_semiweak.study.design import Study
+from monai_semiweak.study.report import Report, write_report
+from monai_semiweak.study.runner import Runner, lock_of
+from monai_semiweak.study.sources import open_sources
+
+StudyLike = Study | Mapping[str, Any] | Path | str
+
+
+def run_study(
+    study: StudyLike,
+    out: Path | str,
+    *,
+    data: Path | str | None = None,
+    job: int | None = None,
+    device: torch.device | str | None = None,
+    on_step: Callable[[float], None] | None = None,
+) -> Report:
+    """Make the runs that `out` lacks, and write the tables and plots. Runs that another process holds are left to it.
+
+    Args:
+        study: a study file, or its keys as a dictionary.
+        data: the dataset, in place of the study's own.
+        job: make only the run with this number, counted from 1.
+        on_step: hears the share of each run's budget that is spent, and may raise to stop the study.
+    """
+    device, out = choose_device(device), Path(out)
+    study, cells = _open(study, out, data)
+    jobs = jobs_of(cells)
+    if job is not None and not 1 <= job <= len(jobs):
+        raise InputError(f"this study has jobs 1 to {len(jobs)}, not {job}")
+    to_do = [cell for cell in (jobs if job is None else [jobs[job - 1]]) if not cell.scores.is_file()]
+    if to_do:
+        # The tables of an earlier version of the study must not outlive an interruption.
+        write_report(study, cells, out)
+    for (source, split), group in groupby(to_do, lambda cell: (cell.data, cell.split)):
+        own = list(group)
+        with TemporaryDirectory(prefix=".cache-", dir=out) as cache:
+            runner = Runner(*source.split(study, split), device, Path(cache), on_step)
+            runner.check(own[0], [cell for cell in cells if cell.data is source and cell.split == split])
+            for cell in own:
+                # A job waits for its run, which another may be training as its start. A whole study moves on.
+                with suppress(Timeout), lock_of(cell).acquire(timeout=0 if job is None else -1):
+                    logger.info(f"\nJob {jobs.index(cell) + 1} of {len(jobs)}: {cell}")
+                    runner.run(cell)
+    return write_report(study, cells, out)
+
+
+def report_study(study: StudyLike, out: Path | str, *, data: Path | str | None = None) -> Report:
+    """Write the tables and plots from the runs that are done, and train nothing."""
+    return write_report(*_open(study, Path(out), data), Path(out))
+
+
+def list_jobs(study: StudyLike, out: Path | str, *, data: Path | str | None = None) -> list[Cell]:
+    """The study's distinct runs. Job n is the nth."""
+    return jobs_of(_open(study, Path(out), data)[1])
+
+
+def _open(study: StudyLike, out: Path, data: Path | str | None) -> tuple[Study, list[Cell]]:
+    if isinstance(study, Path | str):
+        study = Study.load(Path(study))
+    elif not isinstance(study, Study):
+        study = Study.parse(study, "the study")
+    return study, cells_of(study, open_sources(study, Path(data) if data else None, out), out)
