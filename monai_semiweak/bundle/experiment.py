@@ -1,5 +1,6 @@
 """What the bundles' `train.json` files run."""
 
+import shutil
 import tempfile
 from datetime import datetime
 from pathlib import Path
@@ -8,16 +9,18 @@ from typing import Any, Literal
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from monai_semiweak.bundle.claim import check_available
+from monai_semiweak.bundle.finished import Record
+from monai_semiweak.bundle.protocol import Options, Protocol
 from monai_semiweak.bundle.training import Result, train
-from monai_semiweak.data.budgets import with_slice_budget
-from monai_semiweak.data.layouts import open_dataset
+from monai_semiweak.data.contents import survey
+from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.phantoms import write_phantoms
-from monai_semiweak.data.splits import split_by_patient
 from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.forecast import forecast_hours
 from monai_semiweak.engine.hardware import choose_device
-from monai_semiweak.engine.plan import Plan, Settings
-from monai_semiweak.engine.recipes import check_method
+from monai_semiweak.engine.plan import Plan, merged
+from monai_semiweak.engine.presets import Preset
+from monai_semiweak.engine.recipes import check_method, stages_for
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 
@@ -25,82 +28,96 @@ PHANTOM_NOTE = (
     "PHANTOMS ONLY: no --dataset_dir was given, so this is a short run on generated images. "
     "It shows that the bundle works. Its model and scores say nothing about real scans."
 )
-PHANTOM_CASES, PHANTOM_STEPS, SMALL_MINUTES = 16, 400, 4
+PHANTOM_CASES, PHANTOM_STEPS, SMALL_MINUTES = 16, 250, 4
 
 
-class Experiment(Settings, coerce_numbers_to_str=True):
+class Experiment(Options):
     """One cell of one of the thesis's tables: split by patient, thin out the annotation, train, and test once.
 
     Attributes:
-        name: of the preset that holds the thesis's settings.
-        phantom: the kind to generate when there is no data.
-        validation, test: shares of the patients.
-        slices: how many stay annotated, or `all` for the annotation as it is.
-        split: seeds the split, the slices and the weights.
-        setting: `small` leaves the network, patches and schedule to the planner.
+        preset: holds the thesis's settings.
+        setting: `small` leaves the network, patches and schedule to the planner. It is the default on phantoms.
+        max_epochs: for each stage of the thesis's setting, unless `steps` or `minutes` are given.
+        changes: laid over the plan; see `Plan.changed`.
     """
 
-    name: str
-    phantom: str
-    validation: float
-    test: float
-    dataset_dir: str | None = Field(None, min_length=1)
-    output_dir: str | None = Field(None, min_length=1)
+    preset: str
+    protocol: Protocol
     method: str
-    slices: PositiveInt | Literal["all"]
-    split: int = Field(0, ge=0)
-    setting: Literal["thesis", "small"] = "thesis"
+    setting: Literal["thesis", "small"] | None = None
+    max_epochs: PositiveInt
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    changes: dict[str, Any] = {}
+    output_dir: str | None = Field(None, min_length=1)
     resume: bool = False
     device: str | None = None
-    changes: dict[str, Any] = {}
 
     def run(self) -> Result:
         check_method(self.method)
+        data = self.protocol.folder()
         if self.resume and not self.output_dir:
             raise InputError("--resume needs the --output_dir of the run to go on with")
-        out = Path(self.output_dir or new_run_folder(self.name + ("" if self.dataset_dir else "_phantoms")))
-        check_available(RunFolder(out), self.resume)
-        budget = {"steps": self.steps, "minutes": self.minutes} if self.steps or self.minutes else {}
-        if not self.dataset_dir:
-            logger.info(PHANTOM_NOTE)
-            with tempfile.TemporaryDirectory() as scratch:
-                data = write_phantoms(Path(scratch) / "phantoms", self.phantom, cases=PHANTOM_CASES)
-                options = (budget or {"steps": PHANTOM_STEPS}) | {"changes": self.changes | {"note": PHANTOM_NOTE}}
-                result = self._train(data, out, **options)
-            logger.info(PHANTOM_NOTE)
-            return result
-        if self.setting == "small":
-            return self._train(
-                Path(self.dataset_dir), out, changes=self.changes, **budget or {"minutes": SMALL_MINUTES}
-            )
-        return self._train(
-            Path(self.dataset_dir), out, changes=self.changes, preset=self.name, on_plan=self._forecast, **budget
-        )
+        out = RunFolder(Path(self.output_dir or new_run_folder(self.preset + ("" if data else "_phantoms"))))
+        check_available(out, self.resume)
+        if data:
+            return self._train(data, out, kept_at=data)
+        kept_at = out.private / "phantoms"
+        with tempfile.TemporaryDirectory() as scratch:
+            # The run's folder must be empty until training claims it.
+            data = kept_at if kept_at.is_dir() else Path(scratch)
+            if data != kept_at:
+                write_phantoms(data, self.protocol.phantom, cases=PHANTOM_CASES)
+            result = self._train(data, out, kept_at)
+        logger.info(PHANTOM_NOTE)
+        return result
 
-    def _train(self, data: Path, out: Path, **options: Any) -> Result:
-        dataset, test = split_by_patient(
-            open_dataset(data), validation=self.validation, test=self.test, seed=self.split
-        )
-        if self.slices != "all":
-            dataset = with_slice_budget(dataset, self.slices, seed=self.split)
-        asked = {"method": self.method, "seed": self.split, "resume": self.resume, "device": self.device}
-        return train(dataset, out, test=test, **asked | options)
+    def _train(self, data: Path, out: RunFolder, kept_at: Path) -> Result:
+        asked, before = self.protocol.model_dump(mode="json", exclude={"dataset_dir"}), Record.load(out)
+        for name, value in asked.items():
+            if before and before.protocol.get(name) != value:
+                raise InputError(f"this run has {name} {before.protocol.get(name)}, not {value}; choose a new folder")
+        dataset, test = self.protocol.split_up(data)
+        seen = tuple(sorted({case.patient for case in (*dataset.cases, *dataset.validation)}))
+        if before and before.seen != seen:
+            raise InputError("this run began with other patients; give the same --dataset_dir, or choose a new folder")
+
+        def on_plan(plan: Plan) -> None:
+            if kept_at != data:
+                shutil.copytree(data, kept_at)
+            Record(dataset_dir=kept_at.resolve(), protocol=asked, seen=seen).save(out)
+            self._forecast(plan)
+
+        options = {"steps": self.steps, "minutes": self.minutes} if before else self._settings(dataset)
+        options |= {"method": self.method, "seed": self.protocol.split, "resume": self.resume, "device": self.device}
+        return train(self.protocol.annotate(dataset), out.root, test=test, on_plan=on_plan, **options)
+
+    def _settings(self, dataset: Dataset) -> dict[str, Any]:
+        """The options of `train` for a new run."""
+        preset, real = Preset.named(self.preset), self.protocol.dataset_dir is not None
+        changes = self.changes if real else self.changes | {"note": PHANTOM_NOTE}
+        budget = {"steps": self.steps, "minutes": self.minutes} if self.steps or self.minutes else None
+        if (self.setting or ("thesis" if real else "small")) == "small":
+            flattening = {"preprocessing": {"flatten_axis": preset.plan["preprocessing"].get("flatten_axis")}}
+            budget = budget or ({"minutes": SMALL_MINUTES} if real else {"steps": PHANTOM_STEPS})
+            return budget | {"changes": merged(flattening, changes)}
+        images = len(dataset.cases)
+        if preset.slices_per_case:
+            images = sum(len(case.slices[case.slicing_axis()]) for case in survey(dataset.cases))
+        steps = self.max_epochs * preset.steps_per_epoch(images) * len(preset.methods(stages_for(self.method)))
+        return (budget or {"steps": steps}) | {"preset": self.preset, "changes": changes}
 
     def _forecast(self, plan: Plan) -> None:
+        if not plan.network.name.startswith("Thesis"):
+            return
         device = choose_device(self.device)
         hours = forecast_hours(plan, device)
         if hours > 24 or (device.type == "cpu" and hours > 0.25):
             duration = f"{hours / 24:.0f} days" if hours > 48 else f"{hours:.1f} hours"
             logger.warning(
-                f"The thesis's network will take about {duration} on this machine. To finish in {SMALL_MINUTES} "
-                "minutes with a smaller one, press Ctrl-C and add: --setting small"
+                f"The thesis's network will take about {duration} on this machine. To train a smaller one for "
+                f"{SMALL_MINUTES} minutes, press Ctrl-C and add: --setting small"
             )
-
-
-def run_experiment(**options: Any) -> Result:
-    return Experiment.parse(options, "the bundle's options").run()
 
 
 def retrain(bundle: str, dataset_dir: str | None, output_dir: str | None, *, resume: bool, **options: Any) -> Result:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
+from monai_semiweak.transforms.flatten import find_shifts, flatten_annotation, shift_columns, unshift_columns
 
 MAX_MODEL_VOXELS = 2**30
 SLAB_VALUES = 2**26
@@ -53,6 +54,7 @@ class Preprocessing:
         thick_axis_first: whether a scan with thick slices keeps them as its slices, however it was angled.
         spacing: in millimetres. An axis with none is not resampled.
         size: a fixed number of voxels instead, as in the thesis.
+        flatten_axis: for retinal OCT, the file's axis of depth, along which the retina is flattened before resampling.
     """
 
     normalisation: tuple[Normalisation, ...]
@@ -60,6 +62,7 @@ class Preprocessing:
     thick_axis_first: bool = False
     spacing: tuple[float | None, float | None, float | None] = (None, None, None)
     size: tuple[int | None, int | None, int | None] = (None, None, None)
+    flatten_axis: Literal[0, 1, 2] | None = None
 
     def __post_init__(self) -> None:
         if sorted("LRPAIS".find(code) // 2 for code in self.orientation) != [0, 1, 2]:
@@ -87,7 +90,8 @@ class Preprocessing:
         name = scan.source or "the scan"
         if len(scan.voxels) != len(self.normalisation):
             raise InputError(f"{name}: the model needs {len(self.normalisation)} channels, not {len(scan.voxels)}")
-        grid = self.grid(scan.affine, scan.shape)
+        flattening = None if self.flatten_axis is None else Flattening.of(scan, self.flatten_axis)
+        grid = replace(self.grid(scan.affine, flattening.shape if flattening else scan.shape), flattening=flattening)
         if np.prod(grid.shape, dtype=float) > MAX_MODEL_VOXELS:
             raise InputError(
                 f"{name}: at the model's spacing it would have {grid.shape} voxels, more than {MAX_MODEL_VOXELS:,}. "
@@ -95,23 +99,50 @@ class Preprocessing:
             )
         image = torch.empty(len(scan.voxels), *grid.shape, dtype=torch.float16)
         for slot, normalise, channel in zip(image, self.normalisation, scan.voxels):
-            slot[:] = _resize(normalise(grid.orient(channel)), grid.shape)
+            if flattening:  # after normalising, so that the padding does not set the scale
+                values = torch.from_numpy(grid.orient(flattening.image(normalise(channel).numpy())).copy())
+            else:
+                values = normalise(grid.orient(channel))
+            slot[:] = _resize(values, grid.shape)
         return image, grid
+
+
+@dataclass(frozen=True, eq=False)
+class Flattening:
+    """How far each column of one OCT scan moves along the file's `axis`. `shape` is the deeper scan's."""
+
+    shifts: np.ndarray
+    axis: int
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, scan: Scan, axis: int) -> Flattening:
+        try:
+            shifts = find_shifts(scan.voxels[0], axis)
+        except InputError as error:
+            raise InputError(f"{scan.source or 'the scan'} cannot be flattened: {error}") from error
+        return cls(shifts, axis, tuple(size + int(shifts.max()) * (n == axis) for n, size in enumerate(scan.shape)))
+
+    def image(self, channel: np.ndarray) -> np.ndarray:
+        return shift_columns(channel, self.shifts, self.axis, channel.min())
 
 
 @dataclass(frozen=True)
 class Grid:
-    """One scan's way onto the model's grid: `axes` reordered, `flips` applied, then from `oriented` size to `shape`."""
+    """One scan's way onto the model's grid: `flattening`, `axes` reordered, `flips`, then `oriented` to `shape`."""
 
     axes: tuple[int, ...]
     flips: tuple[int, ...]
     oriented: tuple[int, ...]
     shape: tuple[int, ...]
+    flattening: Flattening | None = None
 
     def orient(self, array: np.ndarray) -> np.ndarray:
         return np.flip(array.transpose(self.axes), self.flips)
 
     def annotation(self, annotation: Annotation) -> Annotation:
+        if self.flattening:
+            annotation = flatten_annotation(annotation, self.flattening.shifts, self.flattening.axis)
         return annotation.transpose(self.axes).flip(self.flips).resize(self.shape)
 
     def labels(self, probabilities: Tensor) -> np.ndarray:
@@ -128,7 +159,8 @@ class Grid:
             if tuple(plane) != self.shape[1:]:
                 slab = F.interpolate(slab.float(), plane, mode="bilinear")
             labels[start : start + step] = likeliest(slab).numpy()
-        return np.flip(labels, self.flips).transpose(np.argsort(self.axes))
+        labels = np.flip(labels, self.flips).transpose(np.argsort(self.axes))
+        return unshift_columns(labels, self.flattening.shifts, self.flattening.axis) if self.flattening else labels
 
 
 def likeliest(probabilities: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """Named settings, such as those of the thesis's experiments, laid over the planner's."""
 
 import math
+from collections.abc import Sequence
 from importlib.resources import files
 from typing import Any
 
 import yaml
 
-from monai_semiweak.engine.plan import Plan, Settings, merged
+from monai_semiweak.engine.plan import Plan, Settings, Stage, merged
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 
@@ -16,13 +17,13 @@ class Preset(Settings):
 
     Attributes:
         epochs: for each stage. Without them, the budget and the stages stay the planner's.
-        slices_per_case: how many images a case adds to an epoch.
+        slices_per_case: for a 2D model, how many images a case adds to an epoch, in the thesis's main data.
         warm_start: whether a supervised stage comes first, for the methods that can do without one.
         options: by method.
     """
 
     epochs: int | None = None
-    slices_per_case: float = 1
+    slices_per_case: int | None = None
     warm_start: bool = True
     plan: dict[str, Any]
     options: dict[str, dict[str, Any]] = {}
@@ -40,14 +41,20 @@ class Preset(Settings):
         """With `num_cases`, the budget becomes the preset's too."""
         if self.epochs is None:
             return plan.changed(self.plan)
-        methods = [stage.method for stage in plan.stages]
-        if not self.warm_start and not METHODS[methods[-1]].offline_labels:
-            methods = methods[-1:]
+        methods = self.methods(plan.stages)
         changes = self.plan | {"stages": [{"method": name, "options": self.options.get(name, {})} for name in methods]}
         if plan.network.head != "linear":  # the method cannot do without its own
             changes = merged(changes, {"network": {"head": plan.network.head}})
         plan = plan.changed(changes)
         if num_cases is None:
             return plan
-        epoch = math.ceil(num_cases * self.slices_per_case / plan.sampling.batch_size)
-        return plan.changed({"budget": {"steps": self.epochs * epoch * len(methods)}})
+        steps = self.epochs * self.steps_per_epoch(num_cases * (self.slices_per_case or 1)) * len(methods)
+        return plan.changed({"budget": {"steps": steps}})
+
+    def methods(self, stages: Sequence[Stage]) -> list[str]:
+        """Those of the planner's stages that run."""
+        methods = [stage.method for stage in stages]
+        return methods if self.warm_start or METHODS[methods[-1]].offline_labels else methods[-1:]
+
+    def steps_per_epoch(self, images: int) -> int:
+        return math.ceil(images / self.plan["sampling"]["batch_size"])

@@ -1,6 +1,6 @@
 # Sections 6.4.3 and 6.4.4 and appendix C.5 of the thesis, for electron microscopy, a slice at a time.
 epochs: 100
-slices_per_case: 200
+slices_per_case: 167
 plan:
   preprocessing: {thick_axis_first: false, spacing: [null, null, null]}
   sampling:

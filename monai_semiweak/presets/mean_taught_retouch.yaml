@@ -3,7 +3,7 @@ epochs: 100
 slices_per_case: 49
 warm_start: false
 plan:
-  preprocessing: {thick_axis_first: true, spacing: [null, null, null], size: [null, 200, 200]}
+  preprocessing: {thick_axis_first: true, spacing: [null, null, null], size: [null, 200, 200], flatten_axis: 1}
   sampling:
     patch: [200, 200]
     batch_size: 16

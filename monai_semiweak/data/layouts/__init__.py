@@ -1,5 +1,5 @@
-"""Dataset layouts: nnU-Net's, the Decathlon's, BraTS's and our manifest."""
+"""Dataset layouts: our manifest, nnU-Net's, the Decathlon's, and the downloads of BraTS, RETOUCH and OpenOrganelle."""
 
-from monai_semiweak.data.layouts.detect import MANIFEST_NAMES, find_layout, open_dataset
+from monai_semiweak.data.layouts.detect import MANIFEST_NAMES, find_layout, open_dataset, parts_of, scans_in
 
-__all__ = ["MANIFEST_NAMES", "find_layout", "open_dataset"]
+__all__ = ["MANIFEST_NAMES", "find_layout", "open_dataset", "parts_of", "scans_in"]
