@@ -16,6 +16,11 @@ class _Console(logging.Handler):
         sys.stdout.flush()
 
 
+class _File(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, the line that says so must not drown in tracebacks."""
+
+
 _console = _Console(logging.INFO)
 
 
@@ -27,7 +32,7 @@ def log_to_console() -> None:
 
 @contextmanager
 def log_to_file(path: Path) -> Iterator[None]:
-    with closing(logging.FileHandler(path, encoding="utf-8")) as handler:
+    with closing(_File(path, encoding="utf-8", errors="replace")) as handler:
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         logger.addHandler(handler)
         try:

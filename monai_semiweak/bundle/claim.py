@@ -23,8 +23,8 @@ def check_available(folder: RunFolder, resume: bool) -> None:
     is_run = folder.log.is_file() or [path.name for path in root.iterdir()] == [folder.private.name]
     if not is_run or (folder.weights.exists() and not folder.checkpoint.exists()):
         raise InputError(f"{root} is not empty, and holds no run that can be resumed; choose a new folder")
-    if not resume:
-        with _lock(folder):
+    with _lock(folder):
+        if not resume:
             raise InputError(f"{root} already holds a run; add --resume to go on with it, or choose a new folder")
 
 

@@ -1,6 +1,8 @@
 """Writes a plan as a MONAI Bundle."""
 
+import html
 import json
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -28,6 +30,14 @@ def write_bundle(folder: RunFolder, plan: Plan) -> None:
 def inert(text: str) -> str:
     """MONAI takes a string that starts with one of these for code or a reference, in metadata too."""
     return f" {text}" if text.startswith(("$", "@", "%")) else text
+
+
+def _plain(text: str) -> str:
+    """Markdown that shows the text as it is: no tag, link, image, formula or new table cell."""
+    return re.sub(r"[\\`*_\[\]|$~]", r"\\\g<0>", html.escape(" ".join(text.split()), quote=False))
+
+
+TEMPLATES.filters["plain"] = _plain
 
 
 def _metadata(plan: Plan) -> dict[str, Any]:

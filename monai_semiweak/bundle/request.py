@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from monai_semiweak.bundle.loading import load_plan
+from monai_semiweak.bundle.loading import load_network, load_plan
 from monai_semiweak.data.dataset import Dataset
-from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.fingerprint import Fingerprint
 from monai_semiweak.engine.plan import Budget, Plan, Settings
 from monai_semiweak.engine.planner import make_plan
@@ -29,30 +28,34 @@ class Request(Settings):
         plan: a plan to run as it is, instead of planning.
         init: a bundle whose network and weights to start from.
         changes: laid over a new plan; see `Plan.changed`.
+        max_epochs: MONAI wants it in every training config. Patches are drawn at random, so there are no epochs.
     """
 
     method: str | None = None
     minutes: PositiveFloat | None = None
     steps: PositiveInt | None = None
-    seed: int | None = Field(None, ge=0)
-    validation: float | None = Field(None, ge=0, lt=1)
-    holdout: float | None = Field(None, ge=0, lt=1)
+    seed: int | None = Field(default=None, ge=0)
+    validation: float | None = Field(default=None, ge=0, lt=1)
+    holdout: float | None = Field(default=None, ge=0, lt=1)
     preset: str | None = None
     plan: Path | None = None
     init: Path | None = None
     changes: dict[str, Any] = {}
+    max_epochs: int | None = None
 
     def check(self) -> None:
         """Whatever can be refused before any image is read."""
         if self.minutes and self.steps:
             raise InputError("give --minutes or --steps, not both")
+        if self.max_epochs is not None:
+            raise InputError("a plan has no epochs; give --minutes or --steps")
         if self.plan and (self.preset or self.method):
             raise InputError("--plan already says what to run; leave out --method and --preset")
         check_method(self.method or "auto")
         if self.preset:
             Preset.named(self.preset)
         if self.init:
-            load_plan(self.init)
+            load_network(self.init)
 
     @property
     def budget(self) -> Budget | None:
@@ -77,47 +80,16 @@ class Request(Settings):
             plan = _taking_over(plan, load_plan(self.init))
         return plan.changed(self.settings).changed(self.changes)
 
-    def given_plan(self, path: Path, *, resuming: bool) -> Plan:
+    def stored_plan(self, resumed: Path | None) -> Plan | None:
+        """The plan of the run to resume, or else that of `--plan`, with the budget that was asked for."""
+        if not (path := resumed or self.plan):
+            return None
         plan = Plan.load(path)
-        for name, value in self.settings.items() if resuming else ():
-            if value != getattr(plan, name):
-                raise InputError(
-                    f"this run has {name} {getattr(plan, name)}, not {value}; choose a new folder for that"
-                )
+        for name, value in self.settings.items() if resumed else ():
+            if value != (own := getattr(plan, name)):
+                raise InputError(f"this run has {name} {own}, not {value}; choose a new folder for that")
         plan = plan.changed(self.settings | ({"budget": self.budget.model_dump()} if self.budget else {}))
-        return plan if resuming else plan.changed(self.changes)
-
-
-def check_fit(plan: Plan, dataset: Dataset) -> None:
-    if (plan.classes, len(plan.channels)) != (dataset.classes, len(dataset.channels)):
-        raise InputError(
-            f"the plan is for classes {plan.classes.names} and channels {plan.channels}, but the data has "
-            f"{dataset.classes.names} and {dataset.channels}. Start a new run; --init takes over the weights"
-        )
-
-
-def continued(state: Checkpoint, plan: Plan) -> Checkpoint:
-    """The checkpoint under a plan that may have been edited, or given another budget."""
-
-    def fixed(plan: Plan) -> object:
-        begun = [stage.method for stage in plan.stages[: state.position.stage + 1]]
-        return plan.network, plan.preprocessing, plan.optimiser.name, plan.validation_share, plan.holdout_share, begun
-
-    if fixed(plan) != fixed(state.plan):
-        raise InputError(
-            "the network, preprocessing, optimiser, splits and begun stages cannot change within a run. "
-            "Undo the edit to configs/plan.json, or start a new run with --plan"
-        )
-    position = state.position
-    if (
-        plan.budget.total > (position.step if plan.budget.steps else position.seconds)
-        and plan.budget != state.plan.budget
-    ):
-        if (plan.budget.steps is None) != (state.plan.budget.steps is None):
-            position.stage_start = None
-        state.finished = False
-    state.plan = plan
-    return state
+        return plan if resumed else plan.changed(self.changes)
 
 
 def _taking_over(plan: Plan, source: Plan) -> Plan:

@@ -24,7 +24,10 @@ SHARE = click.FloatRange(0, 1, max_open=True)
 @click.option("--plan-only", is_flag=True, help="Stop after writing RUN/configs/plan.json, to edit it.")
 @click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
 def train(data: Path, out: Path, **options: Any) -> None:
-    """Train a model on DATA, a folder with a dataset.json or a manifest."""
+    """Train a model on DATA, a folder with a dataset.json or a manifest.
+
+    On several GPUs: torchrun --nproc-per-node gpu --no-python semiweak train ...
+    """
     from monai_semiweak import bundle
 
     bundle.train(data, out, **options)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import uuid
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 from pydantic import BaseModel
+from tqdm import tqdm
 
 from monai_semiweak import __version__
 from monai_semiweak.annotations import Annotation, Kind, Presence
@@ -17,6 +22,7 @@ from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.preprocessing import Preprocessing
 
 ANCHORS_PER_CLASS = 128
+MAX_THREADS = 4  # Each holds one case in memory.
 
 
 class DiskArray(BaseModel, frozen=True):
@@ -26,8 +32,8 @@ class DiskArray(BaseModel, frozen=True):
 
     @classmethod
     def write(cls, path: Path, array: np.ndarray) -> DiskArray:
-        with atomic(path, durable=False) as partial:
-            partial.write_bytes(np.ascontiguousarray(array).data)
+        with atomic(path, durable=False) as file:
+            file.write_bytes(np.ascontiguousarray(array).data)
         return cls(name=path.name, shape=array.shape, dtype=array.dtype.str)
 
     def read(self, folder: Path) -> np.ndarray:
@@ -75,6 +81,17 @@ class CachedCase:
     @property
     def anchors(self) -> np.ndarray:
         return np.array(self.entry.anchors.read(self.folder)) if self.entry.anchors else np.empty((0, 4), np.int32)
+
+
+def cache_cases(
+    cases: Sequence[Case], preprocessing: Preprocessing, folder: Path, *, fill_boxes: bool = False
+) -> list[CachedCase]:
+    prepare = partial(cache_case, preprocessing=preprocessing, folder=folder, fill_boxes=fill_boxes)
+    with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
+        try:
+            return list(tqdm(pool.map(prepare, cases), "Preparing", len(cases), leave=False, disable=None))
+        finally:
+            pool.shutdown(cancel_futures=True)  # Or Ctrl-C would wait for every case.
 
 
 def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_boxes: bool = False) -> CachedCase:

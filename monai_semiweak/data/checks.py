@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 from tqdm import tqdm
 
-from monai_semiweak.annotations import Annotation
+from monai_semiweak.annotations import Annotation, Kind
 from monai_semiweak.data.census import Tally, counted, summarise
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.scan import Scan
@@ -19,6 +19,10 @@ from monai_semiweak.errors import InputError
 
 T = TypeVar("T")
 _THREADS = 4  # each holds one case in memory
+NOTHING_TO_START_FROM = (
+    "No training case has a mask, annotated slice, scribble or box. "
+    "Points and image-level labels are learned from only beside one of those."
+)
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,8 @@ def _split_problems(dataset: Dataset, tallies: dict[str, Tally]) -> Iterator[str
 
 def _warnings(dataset: Dataset, tallies: Sequence[Tally]) -> Iterator[str]:
     classes = dataset.classes
+    if not any(tally.drawn.any() or any(kind is Kind.BOX for kind, _ in tally.presences) for tally in tallies):
+        yield NOTHING_TO_START_FROM
     for label in classes.foreground:
         if not any(tally.shows(label) for tally in tallies):
             yield f"No training case shows {classes.names[label]!r}, so the model will not learn to find it."

@@ -28,6 +28,8 @@ class Checkpoint:
         labelled: the cases that there was time to predict for the stage.
         best, best_score: the stage's best weights on the validation cases so far.
         history: the rows of `metrics.csv`.
+        patients: all who were ever trained on, and so must never be scored.
+        scores: those of the finished run.
     """
 
     plan: Plan
@@ -40,7 +42,14 @@ class Checkpoint:
     best: Weights | None = None
     best_score: float = -1.0
     history: list[dict[str, Any]] = field(default_factory=list)
+    patients: list[str] = field(default_factory=list)
+    scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     finished: bool = False
+
+    def begin_next_stage(self, weights: Weights) -> None:
+        self.position.stage, self.position.stage_start = self.position.stage + 1, None
+        self.inherited, self.labelled, self.best, self.best_score = weights, [], None, -1.0
+        self.method = self.optimizer = None
 
     def save(self, path: Path) -> None:
         plain = {"version": VERSION, "plan": self.plan.model_dump(mode="json"), "position": asdict(self.position)}
@@ -51,7 +60,8 @@ class Checkpoint:
         stored = load_tensors(path)
         if stored.pop("version", None) != VERSION:
             raise InputError(f"{path} was written by a newer monai_semiweak; upgrade to resume it")
-        return cls(**stored | {"plan": Plan.parse(stored["plan"], path), "position": Position(**stored["position"])})
+        stored.update(plan=Plan.parse(stored["plan"], path), position=Position(**stored["position"]))
+        return cls(**stored)
 
 
 def weights_of(network: nn.Module) -> Weights:

@@ -13,14 +13,14 @@ from monai_semiweak.engine.journal import NOT_CURVES
 from monai_semiweak.engine.model import Model
 
 
-def class_colour(label: int) -> tuple[float, ...]:
-    return tuple(colormaps["tab10"]((label - 1) % 10)[:3])
+def class_colour(label: int) -> tuple[float, float, float]:
+    return colormaps["tab10"]((label - 1) % 10)[:3]
 
 
 def curves(history: Sequence[dict[str, Any]]) -> bytes:
     names = dict.fromkeys(name for row in history for name in row if name not in NOT_CURVES)
     alone = [name for name in ("validation_miou", "learning_rate") if name in names]
-    panels = [[name for name in names if name not in alone], *([name] for name in alone)]
+    panels = [[name for name in names if name not in alone]] + [[name] for name in alone]
     figure = Figure(figsize=(11, 3), layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels):
         for name in panel:

@@ -33,6 +33,10 @@ class RunFolder:
         return self.private / "cache"
 
     @property
+    def events(self) -> Path:
+        return self.private / "tensorboard"
+
+    @property
     def report(self) -> Path:
         return self.private / "report.html"
 

@@ -25,8 +25,8 @@ NOT_CURVES = ("step", "seconds", "stage", "method")
 class Diverged(InputError):
     def __init__(self, step: int) -> None:
         super().__init__(
-            f"the loss is not a number by step {step}. The last checkpoint is whole: lower optimiser.learning_rate "
-            "in the run's configs/plan.json, and add --resume"
+            f"the loss is not a number by step {step}. Any earlier checkpoint is whole: lower "
+            "optimiser.learning_rate in the run's configs/plan.json, and add --resume"
         )
 
 
@@ -79,9 +79,13 @@ class Journal:
             for name, value in values.items():
                 self._events.add_scalar(name, value, self.clock.position.step)
 
-    def say(self, line: str) -> None:
-        """Into the log, and onto the screen every tenth of the way if there is no bar to look at."""
-        tenth = int(self.clock.run_progress * 10)
+    def say(self) -> None:
+        """The last row: into the log, and onto the screen every tenth of the way if there is no bar to look at."""
+        row, progress = self.history[-1], self.clock.run_progress
+        line = f"Step {row['step']}, {progress:.0%} of the budget: {row['method']}, loss {row['loss']:.3f}"
+        if "validation_miou" in row:
+            line += f", validation mIoU {100 * row['validation_miou']:.1f}"
+        tenth = int(progress * 10)
         logger.log(logging.INFO if self._bar.disable and tenth > self._tenth else logging.DEBUG, line)
         self._tenth = tenth
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from monai_semiweak import networks
 from monai_semiweak.atomic import write_text
@@ -19,7 +19,9 @@ from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.transforms.views import Strong
 
 
-class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
     @classmethod
     def parse(cls, content: Mapping[str, Any] | bytes, source: object = "the plan") -> Self:
         try:
@@ -57,6 +59,15 @@ class Network(Settings):
     channels: tuple[PositiveInt, ...]
     strides: tuple[tuple[PositiveInt, ...], ...] | None = None
     head: Literal["linear", "hidden", "prototypes"] = "linear"
+    # Of the head `prototypes`, on the thesis's networks.
+    prototypes_per_class: PositiveInt | None = None
+    temperature: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.name == "LightUNet" and (self.prototypes_per_class or self.temperature):
+            raise ValueError("only the thesis's networks take prototypes_per_class and temperature")
+        return self
 
 
 class Optimiser(Settings):
@@ -64,7 +75,7 @@ class Optimiser(Settings):
 
     name: Literal["adamw", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 3e-3
-    weight_decay: float = Field(0.01, ge=0)
+    weight_decay: float = Field(default=0.01, ge=0)
     schedule: Literal["polynomial", "constant", "step"] = "polynomial"
 
 
@@ -95,7 +106,7 @@ class Inference(Settings):
     """
 
     window: tuple[PositiveInt, ...]
-    overlap: float = Field(0.25, ge=0, lt=1)
+    overlap: float = Field(default=0.25, ge=0, lt=1)
     mirror_axes: tuple[int, ...] = ()
     one_piece: tuple[int, ...] = ()
     find_one_piece: bool = True
@@ -117,9 +128,9 @@ class Plan(Settings):
     channels: tuple[str, ...]
     note: str = ""
     method: str
-    seed: int = Field(0, ge=0)
-    validation_share: float = Field(0, ge=0, lt=1)
-    holdout_share: float = Field(0, ge=0, lt=1)
+    seed: int = Field(default=0, ge=0)
+    validation_share: float = Field(default=0, ge=0, lt=1)
+    holdout_share: float = Field(default=0, ge=0, lt=1)
     budget: Budget
     stages: tuple[Stage, ...] = Field(min_length=1)
     preprocessing: Preprocessing
@@ -127,7 +138,7 @@ class Plan(Settings):
     strong: Strong = Strong()
     network: Network
     optimiser: Optimiser = Optimiser()
-    dice_weight: float = Field(1.0, ge=0)
+    dice_weight: float = Field(default=1.0, ge=0)
     fill_boxes: bool = False
     validations: PositiveInt = 2
     max_validation_cases: PositiveInt | None = None

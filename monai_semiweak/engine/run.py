@@ -9,23 +9,22 @@ import torch
 from ignite.engine import Events
 
 from monai_semiweak.data.cache import CachedCase
-from monai_semiweak.data.sampler import PseudoLabel, Sampler
+from monai_semiweak.data.sampler import PseudoLabel
 from monai_semiweak.engine import labelling
+from monai_semiweak.engine.assignment import Assignment
 from monai_semiweak.engine.checkpoint import Checkpoint, Weights, save_tensors, weights_of
 from monai_semiweak.engine.clock import Clock
+from monai_semiweak.engine.distributed import share
 from monai_semiweak.engine.folder import RunFolder
-from monai_semiweak.engine.hardware import place
 from monai_semiweak.engine.journal import Diverged, Journal
 from monai_semiweak.engine.model import Model
-from monai_semiweak.engine.trainer import StageTrainer, seeded
+from monai_semiweak.engine.trainer import STAGE_STREAM, StageTrainer
 from monai_semiweak.engine.validation import validation_score
 from monai_semiweak.log import logger
 from monai_semiweak.methods import METHODS
 
-CHECKPOINTS_PER_STAGE = 10
+CHECKPOINTS = 10
 MAX_SECONDS_BETWEEN_CHECKPOINTS = 600
-# Keeps a stage's random numbers apart from those of the step with the same number.
-STAGE_STREAM = 1
 
 
 class Run:
@@ -41,61 +40,43 @@ class Run:
         on_step: Callable[[float], None] | None = None,
     ) -> None:
         self.state, self.plan, self.position = state, state.plan, state.position
-        self.cases, self.validation = cases, validation[: self.plan.max_validation_cases]
+        self.cases, self.validation = cases, validation
         self.folder, self.device, self.on_step = folder, device, on_step
         self.clock = Clock(self.plan, self.position)
-        self.journal = Journal(self.clock, state.history, folder.metrics, folder.private / "tensorboard")
+        self.journal = Journal(self.clock, state.history, folder.metrics, folder.events)
+        self._saved_progress, self._saved_at = self.clock.run_progress, self.clock.seconds
 
     def train(self) -> Model:
         with closing(self.journal), torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
             weights = self._train_stage()
             while self.position.stage + 1 < len(self.plan.stages):
-                self.position.stage, self.position.stage_start = self.position.stage + 1, None
-                self.state.inherited, self.state.best, self.state.best_score = weights, None, -1.0
-                self.state.method, self.state.optimizer, self.state.labelled = None, None, []
-                self.state.save(self.folder.checkpoint)
-                save_tensors(weights, self.folder.weights)
+                self.state.begin_next_stage(weights)
+                self._save()
                 weights = self._train_stage()
+            self._save()
             return self._finish(weights)
 
     def _train_stage(self) -> Weights:
-        plan, state, stage = self.plan, self.state, self.plan.stages[self.position.stage]
-        method_type = METHODS[stage.method]
-        rng = seeded(plan.seed, self.position.stage, STAGE_STREAM)
-        network = plan.build_network()
-        if state.inherited and stage.start == "previous":
-            network.load_state_dict(state.inherited, strict=False)
-        method = place(method_type(network, plan.setup, **stage.options), self.device)
-        sampler = Sampler(
-            self.cases,
-            plan.sampling,
-            method_type.kinds,
-            spacing=[value or 1.0 for value in plan.preprocessing.spacing],
-            background=plan.classes.background,
-            pseudo_labels=self._pseudo_labels(rng) if method_type.offline_labels else None,
-            device=self.device,
-        )
-        trainer = StageTrainer(method, sampler, self.clock, self.device)
-        if state.method and state.optimizer:
-            method.load_state_dict(state.method)
-            trainer.optimizer.load_state_dict(state.optimizer)
-        self._saved_progress, self._saved_at = self.clock.stage_progress, self.clock.seconds
+        offline = METHODS[self.plan.stages[self.position.stage].method].offline_labels
+        assignment = Assignment(self.state, self.cases, self._pseudo_labels() if offline else None)
+        trainer = share(assignment).trainer(self.clock, self.device)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
-        if self.clock.stage_progress < 1:
-            trainer.run()
-        if self._saved_progress < 1:
-            self._checkpoint(trainer, 1)
-        return state.best or weights_of(method.predictor)
+        self._validated_progress = self.clock.stage_progress
+        trainer.run()
+        if trainer.state.iteration:
+            self._take_stock(trainer, validate=bool(self.validation))
+        return self.state.best or weights_of(trainer.method.predictor)
 
-    def _pseudo_labels(self, rng: np.random.Generator) -> dict[CachedCase, PseudoLabel]:
-        shuffled = [self.cases[n] for n in rng.permutation(len(self.cases))]
-        again = [case for case in shuffled if case.name in self.state.labelled]
-        share = self.plan.stages[self.position.stage].share / sum(
-            s.share for s in self.plan.stages[: self.position.stage]
-        )
-        chosen = again or labelling.affordable(shuffled, self.clock, 0.3 * share, self.clock.deadline(0.3))
+    def _pseudo_labels(self) -> dict[CachedCase, PseudoLabel]:
+        stages, number = self.plan.stages, self.position.stage
+        order = np.random.default_rng((self.plan.seed, number, STAGE_STREAM)).permutation(len(self.cases))
+        shuffled, labelled = [self.cases[n] for n in order], set(self.state.labelled)
+        again = [case for case in shuffled if case.name in labelled]
+        length = stages[number].share / sum(stage.share for stage in stages[:number])
+        chosen = again or labelling.affordable(shuffled, self.clock, 0.3 * length, self.clock.deadline(0.3))
         start = self.clock.seconds
-        labels = labelling.pseudo_label(self._model(self.state.inherited or {}), chosen, self.folder.cache / "labels")
+        teacher = self._model(self.state.inherited or {})
+        labels = labelling.pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
         self.state.labelled = [case.name for case in labels]
         logger.info(f"Model-labelled {len(labels)} of {len(self.cases)} cases in {self.clock.seconds - start:.1f} s.")
         return labels
@@ -103,37 +84,35 @@ class Run:
     def _after_step(self, trainer: StageTrainer) -> None:
         self.journal.record(trainer.state.output, trainer.learning_rate)
         progress = self.clock.stage_progress
+        validate = bool(self.validation) and _crosses(self._validated_progress, progress, self.plan.validations)
         overdue = self.clock.seconds - self._saved_at > MAX_SECONDS_BETWEEN_CHECKPOINTS
-        if overdue or _crosses(self._saved_progress, progress, CHECKPOINTS_PER_STAGE) or self._validation_due(progress):
-            self._checkpoint(trainer, progress)
+        # The end of a stage is validated and saved anyway.
+        if progress < 1 and (validate or overdue or _crosses(self._saved_progress, self.clock.run_progress)):
+            self._take_stock(trainer, validate)
+            self._save()
         if self.on_step:
             self.on_step(self.clock.run_progress)
 
-    def _validation_due(self, progress: float) -> bool:
-        return bool(self.validation) and _crosses(self._saved_progress, progress, self.plan.validations)
-
-    def _checkpoint(self, trainer: StageTrainer, progress: float) -> None:
+    def _take_stock(self, trainer: StageTrainer, validate: bool) -> None:
+        """Bring the checkpoint's state up to this step."""
         state = self.state
         self.journal.close_row()
-        state.method, state.optimizer = weights_of(trainer.method), trainer.optimizer.state_dict()
+        state.method, state.optimizer = weights_of(trainer.method), trainer.optimizer_state()
         if not all(tensor.isfinite().all() for tensor in state.method.values()):
             raise Diverged(self.position.step)
-        row = state.history[-1]
-        line = (
-            f"Step {row['step']}, {self.clock.run_progress:.0%} of the budget: {row['method']}, loss {row['loss']:.3f}"
-        )
-        if self._validation_due(progress):
-            start = self.clock.seconds
+        if validate:
+            self._validated_progress, start = self.clock.stage_progress, self.clock.seconds
             score = validation_score(Model(self.plan, trainer.method.predictor, self.device), self.validation)
             self.clock.reserve = self.clock.seconds - start
             self.journal.add({"validation_miou": score})
-            line += f", validation mIoU {100 * score:.1f}"
             if score >= state.best_score:
                 state.best, state.best_score = weights_of(trainer.method.predictor), score
-        state.save(self.folder.checkpoint)
+        self.journal.say()
+
+    def _save(self) -> None:
+        self._saved_progress, self._saved_at = self.clock.run_progress, self.clock.seconds
+        self.state.save(self.folder.checkpoint)
         self.journal.write()
-        self._saved_progress, self._saved_at = progress, self.clock.seconds
-        self.journal.say(line)
 
     def _finish(self, weights: Weights) -> Model:
         model = self._model(weights)
@@ -141,6 +120,7 @@ class Run:
             deadline = math.inf if self.plan.budget.steps else self.plan.budget.total - 0.2
             cases = labelling.affordable(labelling.witnesses(self.cases), self.clock, 0.05, deadline)
             model.plan = self.plan.changed({"inference": {"one_piece": labelling.find_one_piece(model, cases)}})
+        # Only a finished model is ever written, so a run that stops while it is extended still has its old one.
         save_tensors(weights, self.folder.weights)
         model.plan.save(self.folder.plan)
         logger.info(f"Trained for {self.position.step} steps in {self.clock.seconds:.0f} s.")
@@ -152,5 +132,5 @@ class Run:
         return Model(self.plan, network, self.device)
 
 
-def _crosses(before: float, now: float, parts: int) -> bool:
+def _crosses(before: float, now: float, parts: int = CHECKPOINTS) -> bool:
     return int(now * parts + 1e-9) > int(before * parts + 1e-9)

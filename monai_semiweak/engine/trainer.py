@@ -1,6 +1,7 @@
 """The one training loop: a MONAI engine that runs a stage of any method."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -9,47 +10,70 @@ from monai.engines import Trainer
 
 from monai_semiweak.data.batch import Batch
 from monai_semiweak.data.sampler import Sampler
+from monai_semiweak.engine import distributed
 from monai_semiweak.engine.clock import Clock
-from monai_semiweak.engine.hardware import autocast
+from monai_semiweak.engine.hardware import autocast, precision
 from monai_semiweak.engine.plan import Optimiser
+from monai_semiweak.engine.prefetch import batches_from
 from monai_semiweak.methods import Method
 
 WARM_UP = 0.03
 MAX_GRADIENT_NORM = 12.0
+# Keep apart the random numbers of a batch, a stage and a step that have the same number.
+BATCH_STREAM, STAGE_STREAM, STEP_STREAM = range(3)
 
 
 class StageTrainer(Trainer):
-    """Steps until the clock says that the stage is over. `state.output` holds the step's named losses."""
+    """Steps until the first process's clock says that the stage is over. `state.output` holds the named losses."""
 
     def __init__(self, method: Method, sampler: Sampler, clock: Clock, device: torch.device) -> None:
         self.method, self.sampler, self.clock = method, sampler, clock
+        self.losses_of = distributed.parallel(method)
         self.settings = clock.plan.optimiser
         self.weights = [parameter for parameter in method.parameters() if parameter.requires_grad]
-        self.optimizer = _optimizer(self.weights, self.settings)
+        self.optimizer = _optimizer(self.weights, self.settings, device)
+        self.loss_scaler = torch.amp.GradScaler(device.type, enabled=precision(device) is torch.float16)
         self.learning_rate = 0.0
-        super().__init__(device, max_epochs=1, data_loader=self._batches(), decollate=False)
+        super().__init__(device, max_epochs=1, data_loader=self._batches(device), decollate=False)
         self.logger.setLevel("CRITICAL")  # Errors reach the caller, who says them once.
 
-    def _batches(self) -> Iterator[Batch]:
-        position = self.clock.position
-        while self.clock.stage_progress < 1:
-            if position.stage_start is None:
-                position.stage_start = self.clock.spent
-            yield self.sampler.batch(seeded(self.clock.plan.seed, position.step))
+    def optimizer_state(self) -> dict[str, Any]:
+        return {"state": self.optimizer.state_dict()["state"], "scaler": self.loss_scaler.state_dict()}
+
+    def load_optimizer_state(self, stored: dict[str, Any]) -> None:
+        """The settings stay those of the plan, which may have been edited since."""
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": stored["state"]})
+        if stored.get("scaler"):
+            self.loss_scaler.load_state_dict(stored["scaler"])
+
+    def _batches(self, device: torch.device) -> Iterator[Batch]:
+        position, seed, rank = self.clock.position, self.clock.plan.seed, distributed.rank()
+
+        def draw(step: int) -> Batch:
+            return self.sampler.batch(np.random.default_rng((seed, step, BATCH_STREAM, rank)))
+
+        with closing(batches_from(position.step, draw, device)) as batches:
+            while (progress := distributed.share(self.clock.stage_progress)) < 1:
+                if position.stage_start is None:
+                    position.stage_start = self.clock.spent
+                self.learning_rate = learning_rate(self.settings, progress)
+                seeded(seed, position.step, STEP_STREAM, rank)
+                yield next(batches)
 
     def _iteration(self, engine: Any, batchdata: Any) -> dict[str, torch.Tensor]:
-        self.learning_rate = learning_rate(self.settings, self.clock.stage_progress)
         for group in self.optimizer.param_groups:
             group["lr"] = self.learning_rate
         if not self.method.training:
             self.method.train()
         with autocast(self.state.device):
-            losses = self.method(batchdata)
+            losses = self.losses_of(batchdata)
         self.optimizer.zero_grad()
-        torch.stack([loss.float() for loss in losses.values()]).sum().backward()
+        self.loss_scaler.scale(torch.stack([loss.float() for loss in losses.values()]).sum()).backward()
         if self.settings.name == "adamw":
+            self.loss_scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM, foreach=True)
-        self.optimizer.step()
+        self.loss_scaler.step(self.optimizer)
+        self.loss_scaler.update()
         with torch.no_grad():
             self.method.after_step()
         self.clock.position.step += 1
@@ -75,7 +99,9 @@ def learning_rate(settings: Optimiser, progress: float) -> float:
     return settings.learning_rate * factor
 
 
-def _optimizer(weights: list[torch.nn.Parameter], settings: Optimiser) -> torch.optim.Optimizer:
+def _optimizer(weights: list[torch.nn.Parameter], settings: Optimiser, device: torch.device) -> torch.optim.Optimizer:
+    # Only a fused optimiser can skip a step that overflowed float16 without waiting for the GPU.
+    rate, decay = settings.learning_rate, settings.weight_decay
     if settings.name == "sgd":
-        return torch.optim.SGD(weights, settings.learning_rate, momentum=0.9, weight_decay=settings.weight_decay)
-    return torch.optim.AdamW(weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+        return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=device.type == "cuda")
+    return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)

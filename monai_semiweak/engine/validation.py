@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
+from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.cache import CachedCase
 from monai_semiweak.data.dataset import Case
-from monai_semiweak.engine.metrics import confusion, defined_mean, dice, mean_dice, pooled_miou
+from monai_semiweak.engine.metrics import confusion, defined_mean, dice, pooled_miou
 from monai_semiweak.engine.model import Model
 
 
@@ -28,27 +30,35 @@ class Estimate:
 
 def validation_score(model: Model, cases: Iterable[CachedCase]) -> float:
     """What chooses between checkpoints: the pooled mIoU, as in the thesis, on the model's grid."""
-    classes = model.plan.classes
-    counts = [confusion(model.labels(case.image), case.annotation.index, len(classes)) for case in cases]
-    return pooled_miou(counts, classes.foreground)
+    counts = [_counts(model.labels(case.image), case.annotation) for case in cases]
+    return pooled_miou(counts, model.plan.classes.foreground)
 
 
 def estimate(model: Model, cases: Sequence[Case]) -> Estimate:
-    classes = model.plan.classes
-    by_patient: dict[str, list[np.ndarray]] = {}
+    foreground, counts = model.plan.classes.foreground, []
     for case in cases:
         scan, annotation = case.load()
-        by_patient.setdefault(case.patient, []).append(confusion(model.segment(scan), annotation.index, len(classes)))
-    patients = list(by_patient.values())
-    counts = [one for patient in patients for one in patient]
+        counts.append(_counts(model.segment(scan), annotation))
+    scores, patients = dice(np.stack(counts))[:, foreground], np.array([case.patient for case in cases])
+    by_class = defined_mean(scores)
+    overall = float(defined_mean(by_class))
+    without_each = np.array([defined_mean(defined_mean(scores[patients != one])) for one in np.unique(patients)])
+    interval = _jackknife_interval(overall, without_each)
+    return Estimate(overall, interval, tuple(by_class.tolist()), pooled_miou(counts, foreground), len(without_each))
 
-    interval = None
-    if len(patients) > 2:
-        scores = [dice(np.stack(patient))[:, classes.foreground] for patient in patients]
-        draws = np.random.default_rng(0).integers(len(patients), size=(1000, len(patients)))
-        means = [defined_mean(defined_mean(np.concatenate([scores[n] for n in draw]))) for draw in draws]
-        low, high = np.nanpercentile(means, [2.5, 97.5])
-        interval = (float(low), float(high))
-    per_class = tuple(defined_mean(dice(np.stack(counts)))[classes.foreground].tolist())
-    overall = mean_dice(counts, classes.foreground)
-    return Estimate(overall, interval, per_class, pooled_miou(counts, classes.foreground), len(patients))
+
+def _counts(predicted: np.ndarray, annotation: Annotation) -> np.ndarray:
+    """Where the truth is only narrowed down, as when a class was not annotated, what it rules out is still wrong."""
+    truth, table = annotation.index, annotation.table
+    if len(table) > annotation.num_classes + 1:
+        truth = np.where(table[truth, predicted], truth, table.argmax(1).astype(truth.dtype)[truth])
+    return confusion(predicted, truth, annotation.num_classes)
+
+
+def _jackknife_interval(score: float, without_each: np.ndarray) -> tuple[float, float] | None:
+    """With Student's t, since a bootstrap of a handful of patients is far too narrow."""
+    freedom = len(without_each) - 1
+    if freedom < 1 or np.isnan(without_each).any():
+        return None
+    margin = float(stdtrit(freedom, 0.975) * np.sqrt(freedom * without_each.var()))
+    return max(score - margin, 0.0), min(score + margin, 1.0)
