@@ -1,0 +1,52 @@
+"""Suggesting and propagating, from and to files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from monai_semiweak.active.propagation import propagate
+from monai_semiweak.active.stack import annotated_slices
+from monai_semiweak.data.dataset import Dataset
+from monai_semiweak.data.formats import find_scans, is_image, read_scan, write_labels
+from monai_semiweak.data.layouts import find_layout, open_dataset
+from monai_semiweak.data.manifest import Entry, Manifest
+from monai_semiweak.engine.model import Model
+from monai_semiweak.errors import InputError
+
+
+def open_pool(path: Path, model: Model | None = None) -> Dataset:
+    """A dataset, or plain scans as one with no annotation."""
+    if not is_image(path) and find_layout(path):
+        return open_dataset(path)
+    first = next(iter(find_scans(path, 1).values()))
+    count = len(model.plan.channels if model else read_scan(first).voxels)
+    cases = {name: Entry(image=list(files)) for name, files in find_scans(path, count).items()}
+    channels = [f"channel {n}" for n in range(count)]
+    return Manifest(classes={"structure": 1}, channels=channels, cases=cases).to_dataset()
+
+
+def propagate_dataset(dataset: Dataset, out: Path, model: Model | None = None, *, seg_nrrd: bool = False) -> list[Path]:
+    """A file for each case with some slices annotated, but not all. A bad case does not stop the rest."""
+    # So no annotation is replaced, and no draft lands among a dataset's labels, where it would pass for one.
+    if out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
+        raise InputError(f"{out} is not an empty folder; choose a new one")
+    files, problems = [], []
+    for case in tqdm((*dataset.cases, *dataset.validation), "Propagating", leave=False, unit="case", disable=None):
+        try:
+            scan, annotation = case.load()
+            drawn = annotation.drawn
+            done = np.concatenate([annotated_slices(drawn, axis) for axis in range(3)])
+            if done.any() and not done.all():
+                stem = out / case.name.replace("/", "_").replace("\\", "_")
+                labels = propagate(scan, annotation, model)
+                files.append(write_labels(labels, scan, stem, dataset.classes, seg_nrrd=seg_nrrd))
+        except InputError as error:
+            problems.append(f"{case.name}: {error}")
+    if problems:
+        raise InputError("\n  ".join([f"{len(files)} case(s) were written, but {len(problems)} failed:", *problems]))
+    if not files:
+        raise InputError("no case has a few annotated slices to propagate; see docs/annotating.md")
+    return files

@@ -1,0 +1,76 @@
+"""Carrying annotated slices through their volume, after section 5.3.7 of the thesis.
+
+There, a voxel takes the class of the most similar voxel of the annotated slice. Here it asks the voxels near it on the
+slice before, which follows a structure as it drifts, and costs the same for each voxel however large the slice.
+"""
+
+from __future__ import annotations
+
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from monai_semiweak.active.features import SliceFeatures
+from monai_semiweak.active.stack import Stack, annotated_slices, drawing_axis
+from monai_semiweak.annotations import Annotation
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine.model import Model
+from monai_semiweak.errors import InputError
+
+RADIUS = 3
+SPREAD = 2.5
+
+
+def propagate(scan: Scan, annotation: Annotation, model: Model | None = None) -> np.ndarray:
+    """Model-labelled class numbers on the scan's grid. What was drawn stays as it is.
+
+    The model only lends its features, so it may have been trained for other classes.
+    """
+    drawn, usual = annotation.drawn, drawing_axis(scan)
+    counts = [np.count_nonzero(annotated_slices(drawn, axis)) for axis in range(3)]
+    if not any(counts):
+        raise InputError(f"{scan.source or 'the scan'} has no annotated slice to propagate; outline one first")
+    stack = Stack.of(scan, model, usual if counts[usual] else int(np.argmax(counts)))
+    marks = torch.from_numpy(np.ascontiguousarray(stack.grid.annotation(annotation).index))
+    probabilities = torch.zeros(annotation.num_classes, *stack.grid.shape, dtype=torch.uint8)
+    sources = stack.nearest[annotated_slices(drawn, stack.axis)].unique().tolist()
+    _sweep(SliceFeatures(stack, model), stack.slices(marks[None]), sources, stack.slices(probabilities))
+    labels = stack.grid.labels(probabilities)
+    np.copyto(labels, annotation.index, where=drawn, casting="unsafe")
+    return labels
+
+
+def _sweep(features: SliceFeatures, marks: Tensor, sources: list[int], probabilities: Tensor) -> None:
+    """Up from the first annotated slice and down from the last. Between two, the nearer has the greater say."""
+    count, classes = probabilities.shape[:2]
+    upward_share = np.ones(count)
+    upward_share[: sources[0]] = 0
+    for below, above in zip(sources, sources[1:]):
+        upward_share[below:above] = np.linspace(1, 0, above - below, endpoint=False)
+    for path, shares in (range(sources[0], count), upward_share), (range(sources[-1], -1, -1), 1 - upward_share):
+        before, belief = features[path[0]], torch.zeros(classes, *marks.shape[2:])
+        for index in path:
+            here = features[index]
+            drawn = (marks[index] == torch.arange(classes)[:, None, None]).float()
+            # On the first slice, this fills any gaps in the drawing from around them.
+            belief = _carry(drawn if index == path[0] else belief, before, here)
+            belief = torch.where(drawn.any(0), drawn, belief)
+            probabilities[index] += (belief * (255 * shares[index])).byte()
+            before = here
+
+
+def _carry(belief: Tensor, before: Tensor, here: Tensor) -> Tensor:
+    """Each voxel's mean of the beliefs near it on the slice before, weighted by likeness and nearness."""
+    height, width = here.shape[1:]
+    before, belief = (F.pad(one[None], (RADIUS,) * 4, "replicate")[0] for one in (before, belief))
+    offsets = list(product(range(2 * RADIUS + 1), repeat=2))
+    windows = [np.s_[:, y : y + height, x : x + width] for y, x in offsets]
+    distances = torch.stack([(here - before[window]).square_().sum(0) for window in windows])
+    distances += (torch.tensor(offsets) - RADIUS).square().sum(1)[:, None, None] / (2 * SPREAD**2)
+    total = torch.zeros(len(belief), height, width)
+    for weight, window in zip(distances.neg_().softmax(0), windows):
+        total.addcmul_(belief[window], weight)
+    return F.normalize(total, p=1, dim=0)

@@ -1,0 +1,54 @@
+"""A scan as a stack of slices along one of its file's axes, on the grid that a model sees."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from monai_semiweak.data.preprocessing import Grid, Normalisation, Preprocessing
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine.model import Model
+
+
+def drawing_axis(scan: Scan) -> int:
+    """The axis that people draw on: the only slice's, that of thick slices, or else k."""
+    if 1 in scan.shape:
+        return 2 - scan.shape[::-1].index(1)
+    return int(scan.spacing.argmax()) if scan.spacing.max() > 1.5 * np.median(scan.spacing) else 2
+
+
+def annotated_slices(drawn: np.ndarray, axis: int) -> np.ndarray:
+    """True for each slice that is drawn nearly throughout. An annotated slice may have small gaps."""
+    return 4 * np.count_nonzero(drawn, tuple({0, 1, 2} - {axis})) > 3 * drawn.size / drawn.shape[axis]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """`image` is preprocessed, and lies on `grid`. `axis` is the file's."""
+
+    image: Tensor
+    grid: Grid
+    axis: int
+
+    @classmethod
+    def of(cls, scan: Scan, model: Model | None, axis: int | None) -> Stack:
+        preprocessing = model.plan.preprocessing if model else Preprocessing((Normalisation(),) * len(scan.voxels))
+        return cls(*preprocessing(scan), drawing_axis(scan) if axis is None else axis)
+
+    @property
+    def grid_axis(self) -> int:
+        return self.grid.axes.index(self.axis)
+
+    @property
+    def nearest(self) -> Tensor:
+        """For each of the file's slices, the grid's slice that holds its centre."""
+        own, resampled = self.grid.oriented[self.grid_axis], self.grid.shape[self.grid_axis]
+        nearest = (2 * torch.arange(own) + 1) * resampled // (2 * own)
+        return nearest.flip(0) if self.grid_axis in self.grid.flips else nearest
+
+    def slices(self, volume: Tensor) -> Tensor:
+        """(channels, *grid.shape) as (slices, channels, height, width), without a copy."""
+        return volume.movedim(self.grid_axis + 1, 0)

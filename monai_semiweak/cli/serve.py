@@ -1,0 +1,42 @@
+import importlib.util
+import re
+from pathlib import Path
+
+import click
+
+from monai_semiweak.errors import InputError
+
+
+@click.command()
+@click.argument("studies", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
+@click.option("--classes", default="", metavar="A,B", help="The structures to outline. Needed only the first time.")
+@click.option("--model", type=Path, metavar="BUNDLE", help="Start from this bundle, and by default from its classes.")
+@click.option("--out", type=Path, metavar="DIR", help="Where labels and models go; STUDIES/semiweak by default.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), default=5.0, help="For each round of training.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free one.")
+@click.option("--host", default="127.0.0.1", help="Any other opens the scans to the network, with no password.")
+@click.option("--allow-origin", multiple=True, metavar="URL", help="A web viewer that may use the server.")
+@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+def serve(
+    studies: Path,
+    classes: str,
+    model: Path | None,
+    out: Path | None,
+    minutes: float,
+    port: int,
+    host: str,
+    allow_origin: tuple[str, ...],
+    device: str | None,
+) -> None:
+    """Serve the scans in STUDIES to 3D Slicer, through MONAI Label: annotate a slice, train, be shown the next."""
+    if not importlib.util.find_spec("monailabel"):
+        raise InputError("serving needs MONAI Label. Install this package with its extra: pip install '.[label]'")
+    from monai_semiweak.engine.hardware import choose_device
+    from monai_semiweak.label import server
+    from monai_semiweak.label.workspace import Workspace
+
+    choose_device(device)
+    workspace = Workspace((out or studies / "semiweak").resolve(), model and model.resolve(), device)
+    workspace.model()
+    workspace.open([name.strip() for name in re.split("[,;]", classes) if name.strip()])
+    server.serve(studies, workspace, minutes=minutes, host=host, port=port, origins=allow_origin)

@@ -1,0 +1,1 @@
+"""The MONAI Label app. Only `marks` and `workspace` can be imported without the `label` extra."""
