@@ -16,6 +16,7 @@ class DecoupledSemanticPrototypes(Method):
         weight: the λ of every kind of instance. By default the thesis's 0.1 on a network as wide as its own, and 0.01
             on a narrower one. Too large a weight makes structures too large.
         softmax: see `DSPLoss`.
+        kind_weights: factors on `weight` for masks, boxes, points and image-level labels.
     """
 
     head = "prototypes"
@@ -28,12 +29,14 @@ class DecoupledSemanticPrototypes(Method):
         weight: float | None = None,
         pseudo_label_weight: float = 1.0,
         softmax: bool = False,
+        kind_weights: tuple[float, float, float, float] = (1, 1, 1, 1),
     ) -> None:
         super().__init__(network, setup)
         if weight is None:
             weight = 0.1 if network.feature_channels[-1] >= 64 else 0.01
+        mask, box, point, image = (weight * factor for factor in kind_weights)
         self.contrast = DSPLoss(
-            mask_weight=weight, box_weight=weight, point_weight=weight, image_weight=weight, softmax=softmax
+            mask_weight=mask, box_weight=box, point_weight=point, image_weight=image, softmax=softmax
         )
         self.pseudo_label, self.pseudo_label_weight = PseudoLabelLoss(), pseudo_label_weight
 

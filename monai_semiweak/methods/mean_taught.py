@@ -21,10 +21,16 @@ class MeanTaught(WithTeacher):
         decay: float = 0.5,
         weight: float = 1.0,
         consistency_weight: float = 1.0,
+        student_predicts: bool = False,
     ) -> None:
         super().__init__(network, setup, decay)
         self.heads = level_heads(network, setup)
         self.loss = MeanTaughtLoss(deep_weight=weight, consistency_weight=consistency_weight)
+        self.student_predicts = student_predicts
+
+    @property
+    def predictor(self) -> Segmenter:
+        return self.network if self.student_predicts else self.teacher
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         features = self.network.features(batch.image)

@@ -18,11 +18,16 @@ def _dropout(features: Tensor, rate: float) -> Tensor:
     return features * kept.to(features.dtype).mul_(256 / (256 - cut))
 
 
+def _channel_dropout(features: Tensor, rate: float) -> Tensor:
+    return features * _dropout(features.new_ones(*features.shape[:2], *[1] * (features.ndim - 2)), rate)
+
+
 class UncertaintyAwareMeanTeacher(MeanTeacher):
     """Yu et al. (appendix B.2): a Mean Teacher that is heeded only where its passes with dropout are sure.
 
     Args:
         threshold: the entropy below which the teacher is sure, as a share of the largest possible.
+        drop_channels: drop whole feature maps, not single values.
     """
 
     def __init__(
@@ -35,9 +40,11 @@ class UncertaintyAwareMeanTeacher(MeanTeacher):
         passes: int = 8,
         dropout: float = 0.5,
         threshold: float = 0.5,
+        drop_channels: bool = False,
     ) -> None:
         super().__init__(network, setup, decay=decay, weight=weight)
         self.passes, self.dropout, self.max_entropy = passes, dropout, threshold * math.log(setup.num_classes)
+        self.drop = _channel_dropout if drop_channels else _dropout
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         logits = self._decode_with_dropout(self.network, self.network.encode(batch.image))
@@ -55,5 +62,5 @@ class UncertaintyAwareMeanTeacher(MeanTeacher):
         return total.clamp(min=1e-30).log()
 
     def _decode_with_dropout(self, network: Segmenter, encoded: list[Tensor]) -> Tensor:
-        features = network.decode([*encoded[:-1], _dropout(encoded[-1], self.dropout)])[-1]
-        return network.head(_dropout(features, self.dropout))
+        features = network.decode([*encoded[:-1], self.drop(encoded[-1], self.dropout)])[-1]
+        return network.head(self.drop(features, self.dropout))

@@ -1,6 +1,7 @@
 """Heads that turn a feature map into logits or embeddings."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from monai.networks.layers import Conv, Norm
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
-def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int) -> nn.Module:
+def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int, **prototypes: Any) -> nn.Module:
     """`linear` is one pointwise convolution, `hidden` the κ of section 4.1.2, and `prototypes` a `PrototypeHead`."""
     conv = Conv[Conv.CONV, spatial_dims]
     if kind == "linear":
@@ -18,7 +19,7 @@ def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int)
         hidden = conv(in_channels, in_channels, 1, bias=False)
         return nn.Sequential(hidden, norm, nn.ReLU(inplace=True), conv(in_channels, out_channels, 1))
     if kind == "prototypes":
-        return PrototypeHead(spatial_dims, in_channels, out_channels)
+        return PrototypeHead(spatial_dims, in_channels, out_channels, **prototypes)
     raise ValueError(f"unknown head {kind!r}; choose linear, hidden or prototypes")
 
 

@@ -1,6 +1,7 @@
 """The two U-Nets of the thesis. They take inputs of any size."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from monai.networks.layers import Conv, Norm, Pool
@@ -25,6 +26,7 @@ class _ClassicUNet(Segmenter):
         head: str,
         xavier: bool,
         upsampling: str,
+        **prototypes: Any,
     ) -> None:
         super().__init__(spatial_dims, channels[::-1])
         self.upsampling = upsampling
@@ -32,7 +34,7 @@ class _ClassicUNet(Segmenter):
         self.encoder = nn.ModuleList(map(self.level, [in_channels, *channels], channels))
         widths = self.feature_channels
         self.decoder = nn.ModuleList(self.level(coarse + fine, fine) for coarse, fine in zip(widths, widths[1:]))
-        self.head = make_head(head, spatial_dims, channels[0], out_channels)
+        self.head = make_head(head, spatial_dims, channels[0], out_channels, **prototypes)
         for layer in self.modules():
             if xavier and isinstance(layer, nn.Conv2d | nn.Conv3d):
                 nn.init.xavier_uniform_(layer.weight)
@@ -66,8 +68,9 @@ class ThesisUNet3D(_ClassicUNet):
         channels: Sequence[int] = (64, 128, 256, 256),
         head: str = "linear",
         xavier: bool = True,
+        **prototypes: Any,
     ) -> None:
-        super().__init__(spatial_dims, in_channels, out_channels, channels, head, xavier, "nearest")
+        super().__init__(spatial_dims, in_channels, out_channels, channels, head, xavier, "nearest", **prototypes)
 
     def level(self, inputs: int, outputs: int) -> nn.Module:
         # As in Çiçek et al.'s 3D U-Net, a level that widens does so in its second convolution.
@@ -90,9 +93,10 @@ class ThesisUNet2D(_ClassicUNet):
         channels: Sequence[int] = (64, 128, 256, 512, 512),
         head: str = "hidden",
         xavier: bool = True,
+        **prototypes: Any,
     ) -> None:
         upsampling = "bilinear" if spatial_dims == 2 else "trilinear"
-        super().__init__(spatial_dims, in_channels, out_channels, channels, head, xavier, upsampling)
+        super().__init__(spatial_dims, in_channels, out_channels, channels, head, xavier, upsampling, **prototypes)
 
     def level(self, inputs: int, outputs: int) -> nn.Module:
         layers: list[nn.Module] = []
