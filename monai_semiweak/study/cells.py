@@ -13,7 +13,6 @@ from typing import Any
 from monai_semiweak import __version__
 from monai_semiweak.data.simulate import Recipe
 from monai_semiweak.engine.plan import merged
-from monai_semiweak.engine.presets import Preset
 from monai_semiweak.study.design import NO_MIX, Row, Study
 from monai_semiweak.study.sources import Data
 
@@ -43,10 +42,6 @@ class Cell:
     def recipe(self) -> Recipe:
         return self.study.recipe(self.budget, self.mix, self.split)
 
-    @property
-    def changes(self) -> dict[str, Any]:
-        return merged(self.study.changes, self.row.changes)
-
     @cached_property
     def start(self) -> Cell | None:
         """The supervised run, on the strongest annotation alone, that this one goes on from."""
@@ -64,11 +59,12 @@ class Cell:
             "data": self.data.digest,
             "held_out": [study.validation, study.test],
             "annotation": asdict(self.recipe),
-            "preset": study.preset and Preset.named(study.preset).model_dump(mode="json"),
+            "preset": study.settings and study.settings.model_dump(mode="json"),
             "steps": [study.steps, self.row.length],
             "method": self.row.method,
             "options": self.row.typed_options,
-            "changes": self.changes,
+            # A file gives numbers as text, and a dictionary does not.
+            "changes": json.loads(json.dumps(merged(study.changes, self.row.changes)), parse_int=str, parse_float=str),
             "start": self.start and self.start.folder.name,
         }
 
@@ -93,12 +89,13 @@ class Cell:
 
 def cells_of(study: Study, sources: Sequence[Data], out: Path) -> list[Cell]:
     """Split by split, so that an unfinished study already fills its whole table."""
+    lines = study.lines
     return [
         Cell(study, out, data, split, budget, row, mix)
         for data in sources
         for split in range(data.splits)
         for budget in study.budgets
-        for row, mix in study.lines
+        for row, mix in lines
     ]
 
 

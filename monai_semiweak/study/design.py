@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import Counter
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -67,7 +68,7 @@ class Row(Settings, coerce_numbers_to_str=True):
         options = ", ".join(f"{name} {value}" for name, value in self.typed_options.items())
         return self.name or (f"{self.method} ({options})" if options else self.method)
 
-    @property
+    @cached_property
     def typed_options(self) -> dict[str, Any]:
         """The options in the types that the method declares; a file gives them as text."""
         declared = list(inspect.signature(METHODS[self.method], eval_str=True).parameters.values())[2:]
@@ -77,13 +78,6 @@ class Row(Settings, coerce_numbers_to_str=True):
         return self.options | typed.model_dump(mode="json", exclude_unset=True)
 
 
-class Source(Settings):
-    """One of several datasets. `folder` is a pattern for its folder in the study's data."""
-
-    folder: str = Field(min_length=1)
-    splits: PositiveInt | None = None
-
-
 class Study(Settings, coerce_numbers_to_str=True):
     """The keys of a study file; docs/studies.md explains each. `name` is that of the folder for its results."""
 
@@ -91,8 +85,8 @@ class Study(Settings, coerce_numbers_to_str=True):
     name: str = Field("study", pattern=r"^[^/\\]*[^/\\.][^/\\]*$")
     title: str = ""
     data: Path | None = None
-    datasets: dict[str, Source] = {}
-    splits: PositiveInt
+    datasets: Several[str] = ()
+    splits: PositiveInt | dict[str, PositiveInt]
     validation: int | float = 0.2
     test: int | float = 0.2
 
@@ -106,8 +100,8 @@ class Study(Settings, coerce_numbers_to_str=True):
 
     methods: Several[Row] = Field(min_length=1)
     preset: str | None = None
-    steps: PositiveInt | None = None
-    start: Start = "supervised"
+    steps: int | None = Field(None, ge=2)
+    start: Start | None = None
     changes: dict[str, Any] = {}
 
     metric: Literal["dice", "pooled_dice", "miou"] = "dice"
@@ -131,13 +125,14 @@ class Study(Settings, coerce_numbers_to_str=True):
     def _consistent(self) -> Self:
         if sum(map(bool, (self.slices, self.cases, self.acr))) != 1:
             raise ValueError("give the budgets as one of slices, cases and acr")
-        if not (self.steps or self.preset):
+        if not ((self.settings and self.settings.epochs) or self.steps):
             raise ValueError("give the steps of each run, or a preset that has them")
-        if self.preset:
-            Preset.named(self.preset)
+        if isinstance(self.splits, dict) and (not self.splits or set(self.splits) != set(self.datasets)):
+            raise ValueError("give splits as one number, or one for each of the datasets")
         if not getattr(self, self.score_on):
             raise ValueError(f"{self.score_on} is 0, which leaves no patient to score on")
         named = [f"{row.label} with {mix}" for row, mix in self.lines] + [f"the budget {one}" for one in self.budgets]
+        named += self.datasets
         if repeated := [name for name, count in Counter(named).items() if count > 1]:
             raise ValueError(f"{repeated[0]} is listed twice. Keep one, or give each method its own name")
         if self.baseline not in (None, *(row.label for row in self.methods)):
@@ -149,11 +144,15 @@ class Study(Settings, coerce_numbers_to_str=True):
     def _check_line(self, row: Row, mix: str) -> None:
         if reserved := sorted(RESERVED & {*self.changes, *row.changes}):
             raise ValueError(f"changes cannot set {reserved[0]}, which the study decides")
-        if METHODS[row.method].offline_labels and not self.shares_start(row):
+        if METHODS[row.method].offline_labels and row.start == "scratch":
             raise ValueError(f"{row.method} learns from the supervised start, so it cannot start from scratch")
         kinds = {kind for budget in self.budgets for kind in self.recipe(budget, mix, 0).weak} | {self.strongest}
         if self.minutes and (untimed := sorted(kinds - {*self.minutes, NO_MIX})):
             raise ValueError(f"minutes has no time for the kind {untimed[0]}")
+
+    @cached_property
+    def settings(self) -> Preset | None:
+        return Preset.named(self.preset) if self.preset else None
 
     @property
     def unit(self) -> str:
@@ -173,7 +172,11 @@ class Study(Settings, coerce_numbers_to_str=True):
         return [(row, mix) for row in self.methods for mix in mixes(row)]
 
     def shares_start(self, row: Row) -> bool:
-        return (row.start or (self.start if METHODS[row.method].warm_start else "scratch")) == "supervised"
+        method = METHODS[row.method]
+        if row.start or method.offline_labels:
+            return row.start != "scratch"
+        usual = self.start == "supervised" if self.start else not self.settings or self.settings.warm_start
+        return usual and method.warm_start
 
     def recipe(self, budget: float | str, mix: str, split: int) -> Recipe:
         """Equal annotation gives an equal recipe, so that its run is made once."""

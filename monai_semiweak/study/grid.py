@@ -11,13 +11,14 @@ import torch
 from filelock import Timeout
 
 from monai_semiweak.engine.hardware import choose_device
+from monai_semiweak.engine.journal import Diverged
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 from monai_semiweak.study.cells import Cell, cells_of, jobs_of
 from monai_semiweak.study.design import Study
 from monai_semiweak.study.report import Report, write_report
 from monai_semiweak.study.runner import Runner, lock_of
-from monai_semiweak.study.sources import open_sources
+from monai_semiweak.study.sources import Data, open_sources
 
 StudyLike = Study | Mapping[str, Any] | Path | str
 
@@ -31,7 +32,7 @@ def run_study(
     device: torch.device | str | None = None,
     on_step: Callable[[float], None] | None = None,
 ) -> Report:
-    """Make the runs that `out` lacks, and write the tables and plots. Runs that another process holds are left to it.
+    """Make the runs that `out` lacks, and write the tables and plots. Several processes may share `out`.
 
     Args:
         study: a study file, or its keys as a dictionary.
@@ -48,17 +49,32 @@ def run_study(
     if to_do:
         # The tables of an earlier version of the study must not outlive an interruption.
         write_report(study, cells, out)
-    for (source, split), group in groupby(to_do, lambda cell: (cell.data, cell.split)):
-        own = list(group)
-        with TemporaryDirectory(prefix=".cache-", dir=out) as cache:
-            runner = Runner(*source.split(study, split), device, Path(cache), on_step)
-            runner.check(own[0], [cell for cell in cells if cell.data is source and cell.split == split])
-            for cell in own:
-                # A job waits for its run, which another may be training as its start. A whole study moves on.
-                with suppress(Timeout), lock_of(cell).acquire(timeout=0 if job is None else -1):
-                    logger.info(f"\nJob {jobs.index(cell) + 1} of {len(jobs)}: {cell}")
-                    runner.run(cell)
-    return write_report(study, cells, out)
+    diverged: list[Cell] = []
+    checked: set[Data] = set()
+    # First the runs that no other process holds; then the rest, which are mostly done by the time they are free.
+    for timeout in (0, -1):
+        to_do = [cell for cell in to_do if not (cell.scores.is_file() or cell in diverged)]
+        for (source, split, _), group in groupby(to_do, lambda cell: (cell.data, cell.split, cell.budget)):
+            with TemporaryDirectory(prefix=".cache-", dir=out) as cache:
+                runner, own = Runner(*source.split(study, split), device, Path(cache), on_step), list(group)
+                if source not in checked:
+                    runner.check(own[0], [cell for cell in cells if cell.data is source and cell.split == split])
+                    checked.add(source)
+                for cell in own:
+                    try:
+                        with suppress(Timeout), lock_of(cell).acquire(timeout=timeout):
+                            logger.info(f"\nJob {jobs.index(cell) + 1} of {len(jobs)}: {cell}")
+                            runner.run(cell)
+                    except Diverged:
+                        logger.warning("Its loss is not a number. The study goes on without it.")
+                        diverged.append(cell)
+    report = write_report(study, cells, out)
+    if diverged:
+        raise InputError(
+            f"{len(diverged)} run(s) diverged and are missing from the tables in {report.folder}, the first being "
+            f"{diverged[0]}. Lower optimiser.learning_rate in that method's changes"
+        )
+    return report
 
 
 def report_study(study: StudyLike, out: Path | str, *, data: Path | str | None = None) -> Report:

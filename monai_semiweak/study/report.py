@@ -82,7 +82,9 @@ def _lines(cells: Sequence[Cell]) -> list[Line]:
 
 def _tables(study: Study, lines: Sequence[Line]) -> dict[str, Table]:
     budgets = list(lines[0].budgets)
-    shown = ["Dataset"] * bool(study.datasets) + ["Method"] + ["Mix"] * any(line.first.mix != NO_MIX for line in lines)
+    shown = (
+        ["Dataset"] * (len(study.datasets) > 1) + ["Method"] + ["Mix"] * any(line.first.mix != NO_MIX for line in lines)
+    )
     title = f"{study.title.rstrip('.')}. " if study.title else ""
     columns = f"Columns: {UNITS[study.unit]}."
     scored = f"{title}{METRICS[study.metric]} in % on the {study.score_on} cases, mean ± deviation over the splits."

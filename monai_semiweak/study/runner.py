@@ -104,12 +104,9 @@ def plan_of(
 ) -> Plan:
     """The plan of `semiweak train` for the method, with one stage of it, after the start's stage if there is one."""
     study, row = cell.study, cell.row
-    request = Request(method=row.method, preset=study.preset, seed=cell.split)
+    request = Request(method=row.method, preset=study.preset, steps=study.steps, seed=cell.split)
     plan = request.new_plan(dataset, cases, device)
     steps = study.steps or (plan.budget.steps or 0) // len(plan.stages)
-    if not study.preset:
-        # The planner's choices depend on the budget. It needs a step for each of its own stages.
-        plan = request.model_copy(update={"steps": max(steps, 2)}).new_plan(dataset, cases, device)
     before = (start.budget.steps or 0) if start else steps if cell.start else 0
     own = max(round(steps * row.length), 1)
     stages = [{"method": "supervised", "share": before}] if before else []

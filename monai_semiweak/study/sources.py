@@ -12,7 +12,7 @@ from filelock import FileLock
 from monai_semiweak.atomic import write_text
 from monai_semiweak.data.contents import survey
 from monai_semiweak.data.dataset import Case, Dataset
-from monai_semiweak.data.layouts import open_dataset
+from monai_semiweak.data.layouts import open_dataset, parts_of
 from monai_semiweak.data.splits import split_by_patient
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
@@ -21,7 +21,7 @@ from monai_semiweak.study.design import Study
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """`name` is empty where a study has one dataset."""
+    """`name` is empty unless the study lists its datasets."""
 
     name: str
     dataset: Dataset
@@ -33,7 +33,7 @@ class Data:
         dataset, test = split_by_patient(self.dataset, validation=study.validation, test=study.test, seed=number)
         for part, cases in {"training": dataset.cases, "validation": dataset.validation, "test": test}.items():
             shown = np.any([contents.classes for contents in survey(cases)], axis=0)
-            for label in np.flatnonzero(~shown) if cases else ():
+            for label in (label for label in dataset.classes.foreground if cases and not shown[label]):
                 logger.warning(
                     f"No {part} case of split {number} shows {dataset.classes.names[label]!r}: too few patients do."
                 )
@@ -43,21 +43,18 @@ class Data:
 def open_sources(study: Study, data: Path | None, out: Path) -> list[Data]:
     if not (root := data or study.data):
         raise InputError("the study names no data; give its folder with --data")
-    if not study.datasets:
-        dataset = open_dataset(root)
-        return [Data("", dataset, _digest(dataset, out), study.splits)]
-    datasets = {name: open_dataset(_find(root, source.folder)) for name, source in study.datasets.items()}
-    return [
-        Data(name, dataset, _digest(dataset, out), study.datasets[name].splits or study.splits)
-        for name, dataset in datasets.items()
-    ]
+    datasets = {name: open_dataset(_find(root, name)) for name in study.datasets} or {"": open_dataset(root)}
+    splits = study.splits if isinstance(study.splits, dict) else dict.fromkeys(datasets, study.splits)
+    return [Data(name, dataset, _digest(dataset, out), splits[name]) for name, dataset in datasets.items()]
 
 
-def _find(root: Path, pattern: str) -> Path:
-    found = [Path(pattern)] if Path(pattern).is_absolute() else [path for path in root.glob(pattern) if path.is_dir()]
-    if len(found) != 1:
-        raise InputError(f"{root} should hold one folder that matches {pattern}, but it holds {len(found)}")
-    return found[0]
+def _find(root: Path, name: str) -> Path:
+    """A vendor of RETOUCH, a cell of OpenOrganelle, or else a folder."""
+    parts = parts_of(root)
+    if not (found := parts.get(name.lower(), root / name)).exists():
+        held = f", only {', '.join(parts)}" if parts else ""
+        raise InputError(f"the study is on {name}, but {root} holds no vendor, cell or folder of that name{held}")
+    return found
 
 
 def _digest(dataset: Dataset, out: Path) -> str:
