@@ -9,7 +9,7 @@ import os
 import signal
 import socket
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,9 @@ def serve(
         raise InputError(f"another server is using {workspace.root}") from None
     with lock, _listen(host, port) as listener:
         _configure(studies, workspace, minutes)
-        # MONAI Label reads its settings from the environment as it is imported.
-        from monailabel.app import app
+        # As it is imported, MONAI Label reads the environment, and says that it allows all origins, which we do not.
+        with redirect_stdout(None):
+            from monailabel.app import app
         from monailabel.interfaces.utils.app import app_instance
         from monailabel.utils.async_tasks.task import AsyncTask
 
@@ -42,9 +43,7 @@ def serve(
         # It is rebuilt from the folders, which may have moved.
         (workspace.root / INDEX).unlink(missing_ok=True)
         app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
-        training_output = logging.getLogger("task_train")
-        training_output.setLevel(logging.INFO)
-        training_output.parent = logger
+        _show_training()
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning("Warning: the server has no password. Whoever can reach this machine can read the scans.")
@@ -55,7 +54,7 @@ def serve(
         guarded = OnlyOurs(app, {"localhost", host, socket.gethostname()}, origins)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(uvicorn.Config(guarded, log_level="warning")).run([listener])
+            uvicorn.Server(uvicorn.Config(guarded, log_config=None)).run([listener])
         AsyncTask.stop("train")
 
 
@@ -91,10 +90,18 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}. Try another --port") from None
 
 
+def _show_training() -> None:
+    """Print what the training process says, but not MONAI Label's own chatter."""
+    output = logging.getLogger("task_train")
+    output.parent = logger
+    output.addFilter(lambda record: "] [INFO] (" not in record.getMessage())
+    logging.getLogger("timeloop").disabled = True
+
+
 def _configure(studies: Path, workspace: Workspace, minutes: float) -> None:
     """The training process inherits these, and builds the same app from them."""
     conf = {"root": workspace.root, "start": workspace.start, "device": workspace.device, "minutes": minutes}
-    os.environ.setdefault("PYTHONPATH", str(Path(__file__).parents[2]))  # MONAI Label fails to train without one
+    os.environ.setdefault("PYTHONPATH", "")  # MONAI Label fails to train without one
     os.environ |= {
         "MONAI_LABEL_APP_DIR": str(Path(__file__).parent),
         "MONAI_LABEL_STUDIES": str(studies),

@@ -40,7 +40,8 @@ class Train(TrainTask):
         log_to_console()
         request = self.config() | request
         budget = {"steps": request["steps"]} if request.get("steps") else {"minutes": request["minutes"]}
-        with FileLock(self.workspace.root / "training.lock", timeout=0):
+        # A run that was just stopped takes a moment to die.
+        with FileLock(self.workspace.root / "training.lock", timeout=10):
             shutil.rmtree(self.scratch, ignore_errors=True)
             self._percent, finished = 0, self.workspace.next_model
             run = bundle.train(
@@ -51,6 +52,7 @@ class Train(TrainTask):
                 method=request["method"] or "auto",
                 seed=int(finished.name),
                 init=None if request["from_scratch"] else self.workspace.latest,
+                changes=request.get("changes", {}),
                 **budget,
             )
             finished.parent.mkdir(exist_ok=True)

@@ -11,14 +11,17 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from monai_semiweak.data.formats import read_scan
+from monai_semiweak.data.layouts import open_dataset
+from monai_semiweak.label.workspace import Workspace
+
 pytest.importorskip("monailabel")
 import psutil  # noqa: E402
 import requests  # noqa: E402
 from monailabel.client.client import MONAILabelClient, MONAILabelClientException  # noqa: E402
 
-from monai_semiweak.data.layouts import open_dataset  # noqa: E402
-
 AS_SLICER_ASKS = {"result_extension": ".nrrd", "result_dtype": "uint8"}
+SMALL_BATCHES = {"sampling": {"batch_size": 2}}
 VIEWER = "http://localhost:3000"
 DONE = {"flipped": [5, 8, 15], "oblique": [0, 6, 9]}  # 15 and 0 are empty
 
@@ -95,7 +98,7 @@ def annotated(server):
 def trained(annotated):
     client = annotated.client
     config = client.info()["trainers"]["semiweak"]["config"]
-    client.train_start("semiweak", config | {"steps": 100, "method": "self_training"})
+    client.train_start("semiweak", config | {"steps": 150, "method": "self_training", "changes": SMALL_BATCHES})
     wait_for(lambda: client.train_status()["status"] not in ("SUBMITTED", "RUNNING"))
     assert client.train_status()["status"] == "DONE", client.train_status()["details"]
     return annotated
@@ -154,6 +157,16 @@ def test_inference_finds_the_structures_on_the_scans_own_grid(trained, case):
     labels, truth = predict(trained, case), trained.scenes[case].truth
     assert labels.dtype == np.uint8
     assert min(dice(labels == label, truth == label) for label in (1, 2)) > 0.7
+
+
+def test_a_bundle_gives_the_classes_and_the_first_model(trained, tmp_path):
+    start = trained.work / "models" / "001"
+    same, other = Workspace(tmp_path / "same", start), Workspace(tmp_path / "other", start)
+    same.open()
+    other.open(["spleen"])
+    labels = same.predictor().segment(read_scan([trained.scenes["oblique"].path]))
+    np.testing.assert_array_equal(labels, predict(trained, "oblique"))
+    assert other.latest == start and other.predictor() is None
 
 
 def test_a_scan_that_is_only_open_in_slicer_is_segmented_through_a_session(trained):
