@@ -1,5 +1,8 @@
+import json
 from pathlib import Path
 
+import nibabel as nib
+import numpy as np
 import pytest
 
 
@@ -9,4 +12,30 @@ def shared_data():
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("no shared data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ball_data(tmp_path_factory):
+    """A bright ball (value 7) and a dark one (value 3). Eight scans have three annotated slices, and one has none.
+
+    `truth` holds their dense labels. Class and case names are such as must never be run or shared.
+    """
+    folder, rng, cases = tmp_path_factory.mktemp("données v1.2"), np.random.default_rng(0), {}
+    affine, voxels = np.diag([1.5, 1.5, 1.5, 1]), np.moveaxis(np.indices((16, 16, 12)), 0, -1)
+    for number in range(9):
+        bright, dark = (
+            np.linalg.norm(voxels - centre - rng.uniform(-1, 1, 3), axis=-1) < radius
+            for centre, radius in (((5, 5, 6), 4), ((11, 11, 6), 3))
+        )
+        truth = np.select([bright, dark], [7, 3]).astype(np.uint8)
+        image = np.select([bright, dark], [200, 20], 100) + rng.normal(0, 8, truth.shape)
+        sparse = np.where(np.isin(np.arange(12), [number % 3, 6, 8 + number % 4]), truth, np.uint8(255))
+        name = f"Mustermann{number}"
+        for kind, content in {"images": image.astype(np.int16), "masks": sparse, "truth": truth}.items():
+            (folder / kind).mkdir(exist_ok=True)
+            nib.save(nib.Nifti1Image(content, affine), folder / kind / f"{name}.nii")
+        cases[name] = {"image": f"images/{name}.nii"} | ({"mask": f"masks/{name}.nii"} if number < 8 else {})
+    manifest = {"classes": {"$1/0": 7, "<script>": 3}, "channels": ["@y"], "unannotated": 255, "cases": cases}
+    (folder / "manifest.yaml").write_text(json.dumps(manifest))
     return folder

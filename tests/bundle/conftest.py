@@ -1,0 +1,78 @@
+import json
+import shutil
+
+import pytest
+import torch
+from click.testing import CliRunner
+
+from monai_semiweak import bundle
+from monai_semiweak.cli import main
+from monai_semiweak.engine.folder import RunFolder
+
+
+class Stop(Exception):
+    pass
+
+
+class Runs:
+    """Short runs of a tiny network on `ball_data`, each in a folder of its own name."""
+
+    changes = {
+        "network": {"channels": (4, 8), "strides": ((2, 2, 2),)},
+        "sampling": {"patch": (8, 8, 8), "batch_size": 2},
+        "strong": {"cutout_size": (2, 2, 2)},
+        "inference": {"window": (16, 16, 16)},
+    }
+
+    def __init__(self, data, folder):
+        self.data, self.folder = data, folder
+
+    def __getitem__(self, name):
+        return RunFolder(self.folder / name)
+
+    def train(self, name, **options):
+        changes = self.changes | options.pop("changes", {})
+        return bundle.train(self.data, self.folder / name, device="cpu", changes=changes, **options)
+
+    def stop(self, name, at, **options):
+        def on_step(progress):
+            if progress >= at:
+                raise Stop
+
+        with pytest.raises(Stop):
+            self.train(name, on_step=on_step, **options)
+
+    def weights(self, name):
+        stored = torch.load(self[name].weights, weights_only=True)
+        return torch.cat([tensor.flatten().double() for tensor in stored.values()])
+
+    def edit_plan(self, name, changes):
+        bundle.loading.load_plan(self[name].root).changed(changes).save(self[name].plan)
+
+    def edit_data(self, edit):
+        self.data = shutil.copytree(self.data, self.folder / "edited")
+        manifest = json.loads((self.data / "manifest.yaml").read_text())
+        edit(manifest)
+        (self.data / "manifest.yaml").write_text(json.dumps(manifest))
+
+
+@pytest.fixture
+def runs(ball_data, tmp_path, monkeypatch):
+    # Drawing the report takes longer than such a run. `finished` has a real one.
+    monkeypatch.setattr("monai_semiweak.bundle.report.write_report", lambda *_, **__: None)
+    return Runs(ball_data, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def semiweak():
+    return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def finished(ball_data, tmp_path_factory, semiweak):
+    """A run of the planner's own making, which has learned the balls. Tests leave it as it is."""
+    out = tmp_path_factory.mktemp("finished") / "my run"
+    options = "--steps", 90, "--method", "self_training", "--holdout", 0.35, "--validation", 0.1, "--device", "cpu"
+    result = semiweak("train", ball_data, "--out", out, *options)
+    assert result.exit_code == 0, result.output
+    return RunFolder(out)
