@@ -1,5 +1,6 @@
 """What the bundles' `train.json` files run."""
 
+import math
 import shutil
 import tempfile
 from datetime import datetime
@@ -38,6 +39,7 @@ class Experiment(Options):
         preset: holds the thesis's settings.
         setting: `small` leaves the network, patches and schedule to the planner. It is the default on phantoms.
         max_epochs: for each stage of the thesis's setting, unless `steps` or `minutes` are given.
+        batch_sizes: of the methods to which the thesis gave another than the preset's.
         changes: laid over the plan; see `Plan.changed`.
     """
 
@@ -46,6 +48,7 @@ class Experiment(Options):
     method: str
     setting: Literal["thesis", "small"] | None = None
     max_epochs: PositiveInt
+    batch_sizes: dict[str, PositiveInt] = {}
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
     changes: dict[str, Any] = {}
@@ -104,7 +107,10 @@ class Experiment(Options):
         images = len(dataset.cases)
         if preset.slices_per_case:
             images = sum(len(case.slices[case.slicing_axis()]) for case in survey(dataset.cases))
-        steps = self.max_epochs * preset.steps_per_epoch(images) * len(preset.methods(stages_for(self.method)))
+        batch_size = self.batch_sizes.get(self.method, preset.plan["sampling"]["batch_size"])
+        changes = merged({"sampling": {"batch_size": batch_size}}, changes)
+        epoch = math.ceil(images / batch_size)
+        steps = self.max_epochs * epoch * len(preset.methods(stages_for(self.method)))
         return (budget or {"steps": steps}) | {"preset": self.preset, "changes": changes}
 
     def _forecast(self, plan: Plan) -> None:

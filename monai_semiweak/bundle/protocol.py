@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.layouts import open_dataset, parts_of
-from monai_semiweak.data.simulate import MIXED, Recipe, simulate
+from monai_semiweak.data.simulate import Recipe, simulate, weak_kinds
 from monai_semiweak.data.splits import split_by_patient
 from monai_semiweak.engine.plan import Settings
 from monai_semiweak.errors import InputError
@@ -45,7 +45,13 @@ class Protocol(Options):
     @field_validator("weak", mode="before")
     @classmethod
     def _one_or_several(cls, weak: Any) -> Any:
-        return MIXED if weak == "mixed" else weak.replace(",", " ").split() if isinstance(weak, str) else weak
+        kinds = weak_kinds(" ".join(map(str, weak)) if isinstance(weak, list | tuple) else str(weak))
+        return () if kinds == ("unlabelled",) else kinds
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        _ = self.recipe  # refuses a wrong kind or budget before any image is read
+        return self
 
     @property
     def recipe(self) -> Recipe | None:

@@ -48,13 +48,10 @@ class Preset(Settings):
         plan = plan.changed(changes)
         if num_cases is None:
             return plan
-        steps = self.epochs * self.steps_per_epoch(num_cases * (self.slices_per_case or 1)) * len(methods)
-        return plan.changed({"budget": {"steps": steps}})
+        epoch = math.ceil(num_cases * (self.slices_per_case or 1) / plan.sampling.batch_size)
+        return plan.changed({"budget": {"steps": self.epochs * epoch * len(methods)}})
 
     def methods(self, stages: Sequence[Stage]) -> list[str]:
         """Those of the planner's stages that run."""
         methods = [stage.method for stage in stages]
         return methods if self.warm_start or METHODS[methods[-1]].offline_labels else methods[-1:]
-
-    def steps_per_epoch(self, images: int) -> int:
-        return math.ceil(images / self.plan["sampling"]["batch_size"])

@@ -48,6 +48,8 @@ def write_phantoms(
         "numTraining": cases,
         "file_ending": ".nii.gz",
     }
+    if slices is None:
+        description["slices"] = "all"  # a flat structure could pass for a few painted slices
     write_text(folder / "dataset.json", json.dumps(description, indent=2) + "\n")
     return folder
 
