@@ -111,7 +111,8 @@ class Study(Settings, coerce_numbers_to_str=True):
 
     @classmethod
     def load(cls, path: Path) -> Study:
-        study = cls.parse({"name": path.stem} | read_document(path), path)
+        given = {key: value for key, value in read_document(path).items() if value is not None}
+        study = cls.parse({"name": path.stem} | given, path)
         return study.model_copy(update={"data": study.data and path.parent / study.data.expanduser()})
 
     @field_validator("version")

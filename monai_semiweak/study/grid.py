@@ -1,5 +1,6 @@
 """Running a study: all of it, or one job of a cluster's array."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from itertools import groupby
@@ -40,6 +41,8 @@ def run_study(
         job: make only the run with this number, counted from 1.
         on_step: hears the share of each run's budget that is spent, and may raise to stop the study.
     """
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError("a study does not run under torchrun. Start it once for each GPU, each with its own --device")
     device, out = choose_device(device), Path(out)
     study, cells = _open(study, out, data)
     jobs = jobs_of(cells)
@@ -56,7 +59,8 @@ def run_study(
         to_do = [cell for cell in to_do if not (cell.scores.is_file() or cell in diverged)]
         for (source, split, _), group in groupby(to_do, lambda cell: (cell.data, cell.split, cell.budget)):
             with TemporaryDirectory(prefix=".cache-", dir=out) as cache:
-                runner, own = Runner(*source.split(study, split), device, Path(cache), on_step), list(group)
+                (dataset, test), own = source.split(study, split), list(group)
+                runner = Runner(dataset, test, device, Path(cache), on_step)
                 if source not in checked:
                     runner.check(own[0], [cell for cell in cells if cell.data is source and cell.split == split])
                     checked.add(source)

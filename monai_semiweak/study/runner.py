@@ -73,7 +73,7 @@ class Runner:
                 self._train(cell.start)
         folder, planned = RunFolder(cell.bundle), cell.folder / "plan.json"
         if not folder.checkpoint.is_file():
-            start = cell.start and load_plan(cell.start.bundle)
+            start = load_plan(cell.start.bundle) if cell.start else None
             plan = plan_of(cell, self.dataset, self._described(cell.recipe), self.device, start)
             plan.save(planned)
             if cell.start:

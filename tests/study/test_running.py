@@ -193,3 +193,9 @@ def test_the_command_lists_jobs_and_reports(finished, squares, tmp_path):
     assert [line.split("\t")[:2] for line in command("--list").output.splitlines()] == [[n, "done"] for n in "123"]
     assert finished[1].table in command("--report").output and (finished[0] / "results" / "mine").is_dir()
     assert "jobs 1 to 3, not 4" in command("--job", "4").output
+
+
+def test_torchrun_is_refused(squares, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(InputError, match="once for each GPU"):
+        run_study(STUDY, tmp_path, data=squares)
