@@ -1,4 +1,4 @@
-"""The losses' equations written out plainly: the tests' independent answers and the benchmarks' baselines.
+"""The losses' equations and the thesis's U-Nets, written out plainly: the tests' independent answers and the benchmarks' baselines.
 
 Nothing here uses the package's own losses or pooling.
 """
@@ -10,10 +10,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 from scipy import ndimage
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from monai_semiweak.annotations import Annotation, Kind
+
+
+def unet_features(network: nn.Module, image: Tensor) -> list[Tensor]:
+    """The decoder's maps of one of the thesis's U-Nets, layer by layer."""
+    skips = [network.encoder[0](image)]
+    for level in network.encoder[1:]:
+        skips.append(level(network.pool(skips[-1])))
+    maps = [skips.pop()]
+    for level, skip in zip(network.decoder, reversed(skips)):
+        maps.append(level(torch.cat([skip, F.interpolate(maps[-1], skip.shape[2:], mode=network.upsampling)], 1)))
+    return maps
 
 
 def con2r(
@@ -90,10 +101,12 @@ def filtered(logits: Tensor, candidates: Tensor) -> Tensor:
     return logits.detach().masked_fill(~candidates, -torch.inf).softmax(1)
 
 
-def pseudo_label(logits: Tensor, guide: Tensor, candidates: Tensor, threshold: float = 0.0) -> Tensor:
-    probabilities = filtered(guide, candidates)
-    picked = logits.log_softmax(1).gather(1, probabilities.argmax(1, keepdim=True))[:, 0]
-    return -(picked * (probabilities.amax(1) >= threshold)).mean()
+def pseudo_label(
+    logits: Tensor, guide: Tensor, candidates: Tensor, threshold: float = 0.0, mask: Tensor | None = None
+) -> Tensor:
+    confidence, labels = filtered(guide, candidates).max(1, keepdim=True)
+    losses = -logits.log_softmax(1).gather(1, labels) * (confidence >= threshold)
+    return (losses if mask is None else losses[mask]).mean()
 
 
 def consistency(logits: Tensor, teacher: Tensor, candidates: Tensor) -> Tensor:
@@ -120,11 +133,21 @@ def candidate_cross_entropy(logits: Tensor, candidates: Tensor) -> Tensor:
     return -(logits.softmax(1) * candidates).sum(1)[~candidates.all(1)].log().mean()
 
 
-def mean_taught(logits: Tensor, deep: Sequence[Tensor], teacher: Tensor, candidates: Tensor) -> Tensor:
-    """Section 4.2.3."""
+def candidate_dice(logits: Tensor, candidates: Tensor) -> Tensor:
+    """One minus the foreground classes' mean soft Dice, each on the voxels that certainly are or are not that class."""
+    certain = candidates & (candidates.sum(1, keepdim=True) == 1)
+    predicted, axes = logits.softmax(1) * (certain | ~candidates), (0, *range(2, logits.ndim))
+    return 1 - ((2 * (predicted * certain).sum(axes) + 1) / ((predicted + certain).sum(axes) + 1))[1:].mean()
+
+
+def taught(logits: Tensor, deep: Sequence[Tensor], teacher: Tensor, candidates: Tensor) -> Tensor:
+    """The terms of section 4.2.3 that come from the teacher."""
     labels = F.one_hot(filtered(teacher, candidates).argmax(1), logits.shape[1]).movedim(-1, 1).bool()
-    taught = deep_supervision(deep, labels) + consistency(logits, teacher, candidates)
-    return candidate_cross_entropy(logits, candidates) + taught
+    return deep_supervision(deep, labels) + consistency(logits, teacher, candidates)
+
+
+def mean_taught(logits: Tensor, deep: Sequence[Tensor], teacher: Tensor, candidates: Tensor) -> Tensor:
+    return candidate_cross_entropy(logits, candidates) + taught(logits, deep, teacher, candidates)
 
 
 def iic(logits: Tensor, other: Tensor, displacement: int) -> Tensor:

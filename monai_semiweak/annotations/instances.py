@@ -14,10 +14,14 @@ from torch import Tensor
 from monai_semiweak.annotations.annotation import Kind
 
 KINDS = tuple(Kind)
+NO_VOXELS = np.empty(0, np.int64)
 
 
 class Instance(NamedTuple):
-    """`voxels` are flat indices into one image. `bags` numbers the line or plane of each, from 0."""
+    """`voxels` are flat indices into one image; with none, it is the whole image.
+
+    `bags` numbers the line or plane of each voxel, from 0. The last voxel is in the last bag.
+    """
 
     image: int
     label: int
@@ -40,17 +44,17 @@ class Instances:
     @classmethod
     def of(cls, instances: Iterable[Instance]) -> Instances:
         found = list(instances)
-        counts = np.array([instance.bags.max() + 1 for instance in found], np.int64)
-        none = [np.empty(0, np.int64)]
+        counts = np.array([one.bags[-1] + 1 if len(one.bags) else 0 for one in found], np.int64)
+        firsts = (counts.cumsum() - counts).repeat([len(instance.bags) for instance in found])
         columns = (
             [instance.image for instance in found],
             [instance.label for instance in found],
             [KINDS.index(instance.kind) for instance in found],
             np.repeat(np.arange(len(found)), counts),
-            np.concatenate(none + [i.bags + first for i, first in zip(found, counts.cumsum() - counts)]),
-            np.concatenate(none + [instance.voxels for instance in found]),
+            np.concatenate([NO_VOXELS] + [instance.bags for instance in found]) + firsts,
+            np.concatenate([NO_VOXELS] + [instance.voxels for instance in found]),
         )
-        return cls(*(torch.as_tensor(column, dtype=torch.long) for column in columns))
+        return cls(*(torch.from_numpy(np.asarray(column, np.int64)) for column in columns))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -59,27 +63,40 @@ class Instances:
         return self.kinds == KINDS.index(kind)
 
     def to(self, device: torch.device | str) -> Instances:
-        return Instances(*(getattr(self, field.name).to(device) for field in fields(self)))
+        return Instances(*(getattr(self, field.name).to(device, non_blocking=True) for field in fields(self)))
 
     def pool(self, scores: Tensor) -> Tensor:
         """Each instance's score for its own class, (P,), from `scores` of shape (B, C, *spatial).
 
-        A box takes the mean of its bags' maxima. Any other instance is one bag, and takes its mean.
+        A box takes the mean of its bags' maxima. Any other instance takes the mean of its voxels.
         """
-        owner = self.instance_of_bag[self.bag_of_voxel]
-        values = scores.flatten(2)[self.images[owner], self.labels[owner], self.voxels].float()
-        maxima, means = (_reduce(values, self.bag_of_voxel, len(self.instance_of_bag), how) for how in ("amax", "mean"))
-        bags = torch.where(self.of_kind(Kind.BOX)[self.instance_of_bag], maxima, means)
-        return _reduce(bags, self.instance_of_bag, len(self), "mean")
+        maps, size = self.images * scores.shape[1] + self.labels, scores.shape[2:].numel()
+        positions = (maps * size)[self.instance_of_bag].index_select(0, self.bag_of_voxel) + self.voxels
+        values = scores.flatten().index_select(0, positions).float()
+        # Each voxel's share in its bag is found without gradient, which leaves autograd one weighted sum.
+        with torch.no_grad():
+            tops = values.new_full(self.instance_of_bag.shape, -torch.inf)
+            tops.scatter_reduce_(0, self.bag_of_voxel, values, "amax")
+            tops.masked_fill_(~self.of_kind(Kind.BOX)[self.instance_of_bag], -torch.inf)
+            counted = (values >= tops.index_select(0, self.bag_of_voxel)).float()
+        bags = _sums(values * counted, self.bag_of_voxel, len(tops)) / _sums(counted, self.bag_of_voxel, len(tops))
+        totals, counts = (_sums(one, self.instance_of_bag, len(self)) for one in (bags, torch.ones_like(bags)))
+        whole = scores.sum(tuple(range(2, scores.ndim)), dtype=torch.float32).flatten()[maps] / size
+        return torch.where(counts > 0, totals / counts.clamp(min=1), whole)
 
 
 def mask_components(image: int, marks: np.ndarray, num_classes: int) -> Iterator[Instance]:
     """The connected components of each class in one image's marks; voxels that touch at a corner are connected."""
-    for label in np.unique(marks[marks < num_classes]).tolist():
-        components, _ = ndimage.label(marks == label, np.ones((3,) * marks.ndim))
-        for (voxels,) in ndimage.value_indices(components.ravel(), ignore_value=0).values():
-            yield Instance(image, label, Kind.MASK, voxels, np.zeros_like(voxels))
+    for label in range(int(marks.min()), num_classes):
+        voxels = np.flatnonzero(inside := marks == label)
+        if len(voxels):
+            components, count = ndimage.label(inside, np.ones((3,) * marks.ndim))
+            numbers, bags = components.take(voxels), np.zeros_like(voxels)
+            order = numbers.argsort(kind="stable")
+            voxels, edges = voxels[order], numbers[order].searchsorted(np.arange(1, count + 2)).tolist()
+            for start, stop in zip(edges, edges[1:]):
+                yield Instance(image, label, Kind.MASK, voxels[start:stop], bags[start:stop])
 
 
-def _reduce(values: Tensor, segments: Tensor, count: int, how: str) -> Tensor:
-    return values.new_zeros(count).scatter_reduce(0, segments, values, how, include_self=False)
+def _sums(values: Tensor, segments: Tensor, count: int) -> Tensor:
+    return values.new_zeros(count).scatter_add(0, segments, values)

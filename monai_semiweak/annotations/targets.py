@@ -10,6 +10,7 @@ from torch import Tensor
 
 from monai_semiweak.annotations.annotation import Annotation, Kind, Presence
 from monai_semiweak.annotations.instances import Instance, Instances, mask_components
+from monai_semiweak.annotations.placement import place_all
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,10 @@ class Targets:
 
         def find_weak() -> Iterator[Instance]:
             for image, annotation in enumerate(annotations):
-                for presence in annotation.presences:
-                    yield from place(presence, image, np.eye(len(shape) + 1), shape)
+                yield from place_all(annotation.presences, image, np.eye(len(shape) + 1), shape)
 
-        index = torch.as_tensor(np.stack([annotation.index for annotation in annotations]).astype(np.int64))
-        return cls.from_index(index.to(device), annotations, find_weak)
+        index = torch.from_numpy(np.stack([annotation.index for annotation in annotations], dtype=np.int64))
+        return cls.from_index(index.to(device, non_blocking=True), annotations, find_weak)
 
     @classmethod
     def from_labels(cls, labels: Tensor, num_classes: int) -> Targets:
@@ -50,9 +50,17 @@ class Targets:
         cls, index: Tensor, annotations: Sequence[Annotation], find_weak: Callable[[], Iterator[Instance]]
     ) -> Targets:
         """`index` holds, for each image, rows of its own annotation's table."""
-        tables = (torch.as_tensor(annotation.table.T.copy()).to(index.device) for annotation in annotations)
-        candidates = torch.stack([table.index_select(1, rows.flatten()) for table, rows in zip(tables, index)])
-        return cls(candidates.unflatten(2, index.shape[1:]), index.clamp(max=annotations[0].num_classes), find_weak)
+        count = annotations[0].num_classes
+        # Looking up is what costs, so one byte fetches eight classes.
+        tables = (torch.from_numpy(np.packbits(one.table.T, 0, bitorder="little")) for one in annotations)
+        packed = torch.stack(
+            [
+                table.to(index.device, non_blocking=True).gather(1, rows.long().expand(len(table), -1))
+                for table, rows in zip(tables, index.flatten(1))
+            ]
+        )
+        bits = torch.stack([packed[:, label // 8] & (1 << label % 8) for label in range(count)], 1).clamp_(max=1)
+        return cls(bits.view(torch.bool).unflatten(2, index.shape[1:]), index.clamp(max=count), find_weak)
 
     @property
     def num_classes(self) -> int:
@@ -66,7 +74,7 @@ class Targets:
     @cached_property
     def instances(self) -> Instances:
         """The weak instances, and the masks' connected components."""
-        marks = self.marks.cpu().numpy().copy()
+        marks = self.marks.cpu().numpy().astype(np.min_scalar_type(self.num_classes))
         for point in (instance for instance in self._weak if instance.kind is Kind.POINT):
             marks[point.image].flat[point.voxels] = self.num_classes
         masks = [found for image, one in enumerate(marks) for found in mask_components(image, one, self.num_classes)]
@@ -77,8 +85,7 @@ class Targets:
         """(B, C), true where annotation of any kind shows that an image holds a class."""
         present = self.candidates.new_zeros(len(self.marks), self.num_classes + 1)
         present = present.scatter(1, self.marks.flatten(1), True)[:, :-1]
-        present[self.weak_instances.images, self.weak_instances.labels] = True
-        return present
+        return present.index_put((self.weak_instances.images, self.weak_instances.labels), present.new_ones(()))
 
     @cached_property
     def _weak(self) -> list[Instance]:
@@ -86,21 +93,5 @@ class Targets:
 
 
 def place(presence: Presence, image: int, to_view: np.ndarray, shape: Sequence[int]) -> Iterator[Instance]:
-    """The presence as an instance of a view, if any of its bags is wholly inside.
-
-    Each voxel is carried forward by `to_view`, a homogeneous matrix, so none that holds the class can be skipped.
-    """
-    offsets = np.indices(presence.region.shape).reshape(len(shape), -1)
-    positions = offsets + np.array(presence.region.start)[:, None]
-    moved = np.rint(to_view[:-1, :-1] @ positions + to_view[:-1, -1:]).astype(np.int64)
-    outside = ((moved < 0) | (moved >= np.array(shape)[:, None])).any(0)
-    flat = np.ravel_multi_index(tuple(moved), shape, mode="clip")
-    voxels, bags, count = [], [], 0
-    for plane in [offsets[axis] for axis in presence.tight_axes] or [np.zeros_like(flat)]:
-        whole = np.bincount(plane[outside], minlength=plane[-1] + 1) == 0
-        kept = whole[plane]
-        voxels.append(flat[kept])
-        bags.append(whole.cumsum()[plane[kept]] - 1 + count)
-        count += whole.sum()
-    if count:
-        yield Instance(image, presence.label, presence.kind, np.concatenate(voxels), np.concatenate(bags))
+    """`place_all` for one presence."""
+    return place_all([presence], image, to_view, shape)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.modules.loss import _Loss
 
 EPSILON = 1e-7
+# Powers of two are several times quicker than `exp` on some processors.
+LOG2_E = math.log2(math.e)
 # Pairs held at once. A processor wants them in its cache; an accelerator wants few, large kernels.
 CPU_TILE, ACCELERATOR_TILE = 2**18, 2**24
 
@@ -36,7 +39,22 @@ class Samples(NamedTuple):
 
 def gather_voxels(maps: Tensor, voxels: Tensor) -> Tensor:
     """(B, n, channels) from `maps`, (B, channels, *spatial), at flat indices, (B, n)."""
-    return maps.flatten(2).gather(2, voxels[:, None].expand(-1, maps.shape[1], -1)).mT
+    flat, index = maps.flatten(2), voxels[:, None].expand(-1, maps.shape[1], -1)
+    return (_Gather.apply(flat, index) if maps.is_cpu else flat.gather(2, index)).mT
+
+
+class _Gather(torch.autograd.Function):
+    """`gather` with its gradient's zeros from numpy, which asks for huge pages and so gets them far sooner."""
+
+    @staticmethod
+    def forward(ctx: Any, maps: Tensor, index: Tensor) -> Tensor:
+        ctx.index, ctx.shape = index, maps.shape
+        return maps.gather(2, index)
+
+    @staticmethod
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None]:
+        zeros = torch.from_numpy(np.zeros(ctx.shape, f"i{outer.itemsize}")).view(outer.dtype)
+        return zeros.scatter_add_(2, ctx.index, outer), None
 
 
 def con2r_loss(
@@ -62,22 +80,25 @@ def _align(query: Samples, fixed: Samples, shape: Sequence[int], sizes: Sequence
     with torch.no_grad():
         value, gradient = query.embeddings.new_zeros(()), query.embeddings.new_empty(query.embeddings.shape)
         left, right = _divergence_factors(query.probabilities, fixed.probabilities)
+        left, scaled = LOG2_E * left, LOG2_E * query.embeddings
         step = max((CPU_TILE if gradient.is_cpu else ACCELERATOR_TILE) // fixed.embeddings.shape[1], 1)
+        tiles = gradient.new_empty(3, min(step, count), fixed.embeddings.shape[1])
         for image in range(images):
             embeddings = fixed.embeddings[image].contiguous()
             overlaps = [_overlaps(*axis) for axis in zip(fixed.coordinates[image].T, shape, sizes)]
             for start in range(0, count, step):
                 rows = image, slice(start, start + step)
-                near = overlaps[0].index_select(0, query.coordinates[rows][:, 0])
+                near, target, similarity = tiles[:, : count - start]
+                torch.index_select(overlaps[0], 0, query.coordinates[rows][:, 0], out=near)
                 for axis in range(1, len(shape)):
-                    near *= overlaps[axis].index_select(0, query.coordinates[rows][:, axis])
+                    near *= torch.index_select(overlaps[axis], 0, query.coordinates[rows][:, axis], out=target)
                 near.clamp_(min=EPSILON)
                 # Both exponents are bounded, so neither softmax needs a shift.
-                target = (left[rows] @ right[image]).exp_()
+                torch.mm(left[rows], right[image], out=target).exp2_()
                 target.mul_((1 - alpha) / target.sum(1, keepdim=True)).addcmul_(near, alpha / near.sum(1, keepdim=True))
-                similarity = query.embeddings[rows] @ embeddings.T
-                value -= target.flatten() @ similarity.flatten()
-                total = similarity.exp_().sum(1, keepdim=True)
+                torch.mm(scaled[rows], embeddings.T, out=similarity)
+                value -= target.flatten() @ similarity.flatten() / LOG2_E
+                total = similarity.exp2_().sum(1, keepdim=True)
                 value += total.log().sum()
                 gradient[rows] = target.addcmul_(similarity, 1 / total, value=-1) @ embeddings
     # The last factor is zero, and carries the gradient.
@@ -86,8 +107,8 @@ def _align(query: Samples, fixed: Samples, shape: Sequence[int], sizes: Sequence
 
 def _overlaps(positions: Tensor, length: int, size: int) -> Tensor:
     """Equation II.17 along one axis, (length, n): the share of a box at each place that each sample's box covers."""
-    places = torch.arange(length, device=positions.device)
-    return (1 - (places[:, None] - positions).abs() / size).clamp(min=0)
+    places = torch.arange(length, dtype=torch.float32, device=positions.device)
+    return (places[:, None] - positions.float()).abs_().div_(-size).add_(1).clamp_(min=0)
 
 
 def _divergence_factors(p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:

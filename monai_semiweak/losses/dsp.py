@@ -1,42 +1,58 @@
 """Decoupled Semantic Prototypes (Reiß et al., CVPR 2023; the thesis's equations II.34 and IV.9)."""
 
-from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.annotations.instances import KINDS, Instances
+from monai_semiweak.annotations.instances import KINDS
 from monai_semiweak.annotations.targets import Targets
-
-EPSILON = 1e-7
-
-
-def decoupled_totals(scores: Tensor, candidates: Tensor) -> Tensor:
-    """Z_c of equation II.34, (C,): all other classes' `scores`, and the class's own where it is ruled out."""
-    axes = (0, *range(2, scores.ndim))
-    others = 1 - torch.eye(scores.shape[1], device=scores.device)
-    # Added up from its parts: subtracting a class's total from the grand total would cancel in float32.
-    return (others * scores.sum(axes)).sum(1) + (scores * ~candidates).sum(axes)
+from monai_semiweak.losses.con2r import EPSILON, LOG2_E
 
 
-def _pool(instances: Instances, scores: Tensor) -> Tensor:
-    """`instances.pool`, but a label of a whole image takes a plain mean, which is far cheaper than its voxel list."""
-    if not scores.is_cpu:
-        return instances.pool(scores)
-    first_bags = torch.searchsorted(instances.instance_of_bag, torch.arange(len(instances) + 1))
-    edges = torch.searchsorted(instances.bag_of_voxel, first_bags)
-    whole = instances.of_kind(Kind.IMAGE) & (edges.diff() == scores.shape[2:].numel())
-    if not whole.any():
-        return instances.pool(scores)
-    between = list(zip([0, *edges[1:][whole].tolist()], [*edges[:-1][whole].tolist(), None]))
-    voxels, bags = (
-        torch.cat([column[start:stop] for start, stop in between])
-        for column in (instances.voxels, instances.bag_of_voxel)
-    )
-    others = replace(instances, voxels=voxels, bag_of_voxel=bags).pool(scores)
-    return torch.where(whole, scores.flatten(2).mean(2)[instances.images, instances.labels], others)
+class _LogTotals(torch.autograd.Function):
+    """log Z_c of equation II.34, (C,): all other classes' exp(scores), and the class's own where it is ruled out.
+
+    Autograd would make five tensors of the scores' size. This makes two, and works on an image at a time, in the cache.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, candidates: Tensor, mask: Tensor | None) -> Tensor:
+        shift, terms = scores.amax(), torch.empty_like(scores)
+        every, ruled_out = scores.new_zeros(2, scores.shape[1])
+        for image, own in enumerate(terms):
+            torch.sub(scores[image], shift, out=own).mul_(LOG2_E).exp2_()
+            if mask is not None:
+                own *= mask[image].float()
+            every += own.sum(1)
+            ruled_out += _ruled_out(candidates[image]).mul_(own).sum(1)
+        # Added up from its parts: subtracting a class's total from the grand total would cancel in float32.
+        totals = (_of_the_others(every) + ruled_out).clamp(min=1e-30)
+        ctx.save_for_backward(terms, candidates, totals)
+        return totals.log() + shift
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, outer: Tensor) -> tuple[Tensor, None, None]:
+        terms, candidates, totals = ctx.saved_tensors
+        own, gradient = outer / totals, torch.empty_like(terms)
+        others = _of_the_others(own)
+        for image, part in enumerate(gradient):
+            factors = _ruled_out(candidates[image]).mul_(own[:, None]).add_(others[:, None])
+            torch.mul(factors, terms[image], out=part)
+        return gradient, None, None
+
+
+def _ruled_out(candidates: Tensor) -> Tensor:
+    # A processor converts bytes several times faster than booleans.
+    return (~candidates).view(torch.uint8).float()
+
+
+def _of_the_others(values: Tensor) -> Tensor:
+    return ((1 - torch.eye(len(values), device=values.device)) * values).sum(1)
 
 
 class DSPLoss(_Loss):
@@ -66,14 +82,10 @@ class DSPLoss(_Loss):
         logits, instances = logits.float().contiguous(), targets.instances
         if not len(instances):
             return logits.sum() * 0
-        if self.softmax:
-            scores, shift = logits.softmax(1), logits.new_zeros(())
-            positives = (_pool(instances, scores) + EPSILON).log()
-        else:
-            shift = logits.detach().amax()
-            scores, positives = (logits - shift).exp(), _pool(instances, logits)
-        totals = decoupled_totals(scores if mask is None else scores * mask, targets.candidates)
-        losses = (totals.clamp(min=1e-30).log() + shift)[instances.labels] - positives
+        scores = logits.flatten(2).log_softmax(1) if self.softmax else logits.flatten(2)
+        positives = (instances.pool(scores.exp()) + EPSILON).log() if self.softmax else instances.pool(scores)
+        totals = _LogTotals.apply(scores, targets.candidates.flatten(2), None if mask is None else mask.flatten(2))
+        losses = totals[instances.labels] - positives
         # Equation IV.8 averages the instances of one kind and class.
         groups = instances.kinds * len(totals) + instances.labels
         counts = totals.new_zeros(len(KINDS) * len(totals)).index_add_(0, groups, torch.ones_like(losses))

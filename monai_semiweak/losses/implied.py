@@ -6,16 +6,19 @@ from torch import Tensor
 
 from monai_semiweak.annotations import Kind, Presence, derive
 from monai_semiweak.annotations.instances import Instances
-from monai_semiweak.annotations.targets import Targets, place
+from monai_semiweak.annotations.placement import place_all
+from monai_semiweak.annotations.targets import Targets
 
 
 def all_boxes(targets: Targets, include_background: bool = False) -> Instances:
     """The given boxes, and the tight box of each connected component."""
     boxes = [instance for instance in targets.find_weak() if instance.kind is Kind.BOX]
     for image, marks in enumerate(targets.marks.cpu().numpy()):
-        for label, region in derive.boxes(marks, range(not include_background, targets.num_classes)):
-            tight = tuple(axis for axis, size in enumerate(region.shape) if size > 1)
-            boxes += place(Presence(label, Kind.BOX, region, tight), image, np.eye(marks.ndim + 1), marks.shape)
+        implied = [
+            Presence(label, Kind.BOX, region, tuple(axis for axis, size in enumerate(region.shape) if size > 1))
+            for label, region in derive.boxes(marks, range(not include_background, targets.num_classes))
+        ]
+        boxes += place_all(implied, image, np.eye(marks.ndim + 1), marks.shape)
     return Instances.of(boxes).to(targets.marks.device)
 
 

@@ -29,7 +29,10 @@ class WithTeacher(Method):
     def after_step(self) -> None:
         # Running statistics are averaged too, so that they stay those of the teacher's weights.
         for own, new in zip(self.teacher.state_dict().values(), self.network.state_dict().values()):
-            own.copy_(torch.lerp(new, own, self.decay) if own.is_floating_point() else new)
+            if own.is_floating_point():
+                own.lerp_(new, 1 - self.decay)
+            else:
+                own.copy_(new)
 
     def teach(self, batch: Batch) -> Tensor:
         """The teacher's logits of a strong view, aligned with the batch. Nothing is cut from what a teacher sees."""

@@ -8,6 +8,8 @@ from monai.networks.layers import Conv, Norm
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from monai_semiweak.networks.shortcuts import group_norm_factors
+
 
 def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int, **prototypes: Any) -> nn.Module:
     """`linear` is one pointwise convolution, `hidden` the κ of section 4.1.2, and `prototypes` a `PrototypeHead`."""
@@ -43,12 +45,10 @@ class EmbeddingHead(nn.Module):
 
     def sample(self, features: Tensor, voxels: Tensor) -> Tensor:
         """What `forward` gives at flat indices, (B, n), as (B, n, E), without embedding any other voxel."""
-        rows = features.movedim(1, -1).flatten(1, -2).float()
-        groups = (self.norm.num_groups, -1)
-        mean, square = (x.mean(1, keepdim=True).unflatten(2, groups).mean(3, keepdim=True) for x in (rows, rows * rows))
-        picked = rows.gather(1, voxels[..., None].expand(-1, -1, rows.shape[2])).unflatten(2, groups)
-        normalised = (picked - mean) * ((square - mean**2).clamp(min=0) + self.norm.eps).rsqrt()
-        return self.project(normalised.flatten(2) * self.norm.weight + self.norm.bias)
+        features = features.float()
+        scale, shift = group_norm_factors(self.norm, [features])
+        picked = features.movedim(1, -1).flatten(1, -2).gather(1, voxels[..., None].expand(-1, -1, features.shape[1]))
+        return self.project(picked * scale[:, None] + shift[:, None])
 
 
 class PrototypeHead(nn.Module):

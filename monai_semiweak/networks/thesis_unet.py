@@ -10,6 +10,11 @@ from torch.nn import functional as F
 
 from monai_semiweak.networks.heads import group_norm, make_head
 from monai_semiweak.networks.segmenter import Segmenter
+from monai_semiweak.networks.shortcuts import convolve_joined
+
+
+def _is_doubled(coarse: Tensor, fine: Tensor) -> bool:
+    return fine.ndim == 5 and fine.shape[2:] == tuple(2 * size for size in coarse.shape[2:])
 
 
 class _ClassicUNet(Segmenter):
@@ -52,7 +57,14 @@ class _ClassicUNet(Segmenter):
         maps = [encoded[-1]]
         for depth, level in enumerate(self.decoder):
             skip = encoded[-2 - depth]
+            if not torch.jit.is_scripting():
+                if self.upsampling == "nearest" and _is_doubled(maps[-1], skip):
+                    maps.append(level[2:](convolve_joined(level[0], level[1], skip, maps[-1])))
+                    continue
             enlarged = F.interpolate(maps[-1], skip.shape[2:], mode=self.upsampling)
+            if enlarged.requires_grad and enlarged.is_cpu and self.upsampling != "nearest":
+                # Makes dense the gradient, a slice of the concatenation's, which else takes a far slower kernel.
+                enlarged = enlarged * 1
             maps.append(level(torch.cat([skip, enlarged.to(skip.dtype)], 1)))
         return maps
 

@@ -189,5 +189,6 @@ def test_annotation_stays_true_through_a_chain_and_a_batched_warp(dims):
             found.images[owner].numpy(), found.labels[owner].numpy(), found.voxels.numpy()
         ]
         assert np.bincount(found.bag_of_voxel, true, len(found.instance_of_bag)).all(), seed
+        assert holds[found.images, found.labels].reshape(len(found), np.prod(size)).any(1).all(), seed
         checked += int(targets.weak_instances.of_kind(Kind.BOX).sum())
     assert checked > 20

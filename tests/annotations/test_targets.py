@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 import torch
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
-from monai_semiweak.annotations.instances import KINDS
+from monai_semiweak.annotations.instances import KINDS, Instances
+from monai_semiweak.annotations.placement import place_all
 from monai_semiweak.annotations.targets import Targets
 
 
@@ -57,3 +59,18 @@ def test_an_unlabelled_batch_has_no_instances():
     targets = Targets.of([Annotation.unlabelled((3, 3), 2)])
     assert targets.instances.pool(random_scores(1, 2, 3, 3)).shape == (0,)
     assert not targets.present.any()
+
+
+def test_candidates_of_more_classes_than_a_byte_has_bits():
+    annotation = AnnotationBuilder((2, 9), 18).mask(np.arange(9, 18)[None], Region((0, 0), (1, 9)))
+    annotation = annotation.image_labels([7, 8, 17], within=Region((1, 0), (2, 9))).build()
+    assert np.array_equal(Targets.of([annotation]).candidates[0], annotation.candidates)
+
+
+@pytest.mark.parametrize(("way", "offset", "width"), [(1, 0, 4), (-1, 3, 4), (1, 1, 6), (1, 1, 4), (-1, 4, 4)])
+def test_an_image_level_label_pools_the_image_where_all_of_it_is_in_view(way, offset, width):
+    presences = AnnotationBuilder((3, 4), 2).image_labels([1]).build().presences
+    to_view, scores = np.array([[1, 0, 0], [0, way, offset], [0, 0, 1.0]]), random_scores(1, 2, 3, width)
+    columns = way * np.arange(4) + offset
+    expected = [scores[0, 1, :, columns].mean().item()] if columns.max() < width else []
+    assert Instances.of(place_all(presences, 0, to_view, (3, width))).pool(scores).tolist() == pytest.approx(expected)

@@ -22,6 +22,22 @@ def test_a_network_keeps_its_inputs_size_and_scripts(kind, dims, shape, head):
     torch.testing.assert_close(torch.jit.script(network)(image), network(image))
 
 
+@pytest.mark.parametrize(
+    ("kind", "shape"), [("ThesisUNet3D", (4, 8, 6)), ("ThesisUNet3D", (8, 8)), ("ThesisUNet2D", (9, 12))]
+)
+def test_the_decoders_shortcuts_change_nothing(kind, shape):
+    torch.manual_seed(0)
+    network = getattr(networks, kind)(len(shape), channels=(8, 16, 16))
+    for weight in network.decoder.parameters():
+        weight.data += torch.randn_like(weight) / 10
+    image = torch.randn(2, 1, *shape)
+    pair = network.features(image)[-1], plain.unet_features(network, image)[-1]
+    torch.testing.assert_close(*pair, rtol=1e-3, atol=1e-4)
+    weights = [*network.encoder.parameters(), *network.decoder.parameters()]
+    gradients = (torch.autograd.grad(one.square().mean(), weights) for one in pair)
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-4)
+
+
 def test_the_thesiss_networks_take_its_patches():
     with torch.device("meta"):
         volume = networks.ThesisUNet3D(in_channels=4).features(torch.empty(2, 4, 32, 110, 110))

@@ -1,0 +1,31 @@
+"""Exact, cheaper ways to compute what a few layers in a row would."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def group_norm_factors(norm: nn.GroupNorm, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """The scale and shift, (B, channels) each, that `norm` would apply to `maps`, repeated to one size and joined."""
+    rows = [one.movedim(1, -1).flatten(1, -2).float() for one in maps]
+    moments = torch.cat([torch.stack([one.mean(1), (one * one).mean(1)]) for one in rows], 2)
+    groups = moments.unflatten(2, (norm.num_groups, -1))
+    mean, square = groups.mean(3, keepdim=True).expand_as(groups).flatten(2)
+    scale = ((square - mean**2).clamp(min=0) + norm.eps).rsqrt() * norm.weight
+    return scale, norm.bias - mean * scale
+
+
+def convolve_joined(norm: nn.GroupNorm, convolution: nn.Conv3d, skip: Tensor, coarse: Tensor) -> Tensor:
+    """Group norm and a 3×3×3 convolution of `skip` joined with `coarse`, whose voxels are doubled along each axis.
+
+    Three taps on a doubled axis see only two different voxels, so a transposed convolution does with 8 products of 27.
+    """
+    widths = [skip.shape[1], coarse.shape[1]]
+    maps = [skip.float(), coarse.float()]
+    scales, shifts = (part[..., None, None, None].split(widths, 1) for part in group_norm_factors(norm, maps))
+    skip, coarse = map(torch.addcmul, shifts, maps, scales)
+    on_skip, on_coarse = convolution.weight.split(widths, 1)
+    on_coarse = on_coarse.transpose(0, 1).flip(2, 3, 4)
+    for axis in range(3):
+        on_coarse = F.pad(on_coarse, [0, 0] * axis + [0, 1]) + F.pad(on_coarse, [0, 0] * axis + [1, 0])
+    return F.conv3d(skip, on_skip, padding=1) + F.conv_transpose3d(coarse, on_coarse, stride=2, padding=1)
