@@ -73,9 +73,9 @@ class Network(Settings):
 class Optimiser(Settings):
     """`polynomial` warms up and decays to zero within each stage. `step` drops tenfold for the last fifth."""
 
-    name: Literal["adamw", "sgd"] = "adamw"
+    name: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
-    weight_decay: float = Field(default=0.01, ge=0)
+    weight_decay: float = Field(default=0.1, ge=0)
     schedule: Literal["polynomial", "constant", "step"] = "polynomial"
 
 
@@ -102,12 +102,16 @@ class Inference(Settings):
     Attributes:
         window: the largest part of a scan that the network sees at once.
         mirror_axes: predictions are averaged with those of the scan mirrored along each of these.
+        turns: and with those of this many views of it, turned and scaled a little.
+        teacher_turns: the same, when the training cases are model-labelled between stages.
         one_piece: the classes whose stray pieces are removed. Training decides, unless `find_one_piece` is false.
     """
 
     window: tuple[PositiveInt, ...]
     overlap: float = Field(default=0.25, ge=0, lt=1)
     mirror_axes: tuple[int, ...] = ()
+    turns: int = Field(default=0, ge=0, le=32)
+    teacher_turns: int = Field(default=0, ge=0, le=32)
     one_piece: tuple[int, ...] = ()
     find_one_piece: bool = True
 

@@ -13,11 +13,10 @@ from monai_semiweak.data.sampler import Sampler
 from monai_semiweak.engine import distributed
 from monai_semiweak.engine.clock import Clock
 from monai_semiweak.engine.hardware import autocast, precision
-from monai_semiweak.engine.plan import Optimiser
+from monai_semiweak.engine.optimisers import learning_rate, make_optimizer
 from monai_semiweak.engine.prefetch import batches_from
 from monai_semiweak.methods import Method
 
-WARM_UP = 0.03
 MAX_GRADIENT_NORM = 12.0
 # Keep apart the random numbers of a batch, a stage and a step that have the same number.
 BATCH_STREAM, STAGE_STREAM, STEP_STREAM = range(3)
@@ -31,7 +30,7 @@ class StageTrainer(Trainer):
         self.losses_of = distributed.parallel(method)
         self.settings = clock.plan.optimiser
         self.weights = [parameter for parameter in method.parameters() if parameter.requires_grad]
-        self.optimizer = _optimizer(self.weights, self.settings, device)
+        self.optimizer = make_optimizer(self.weights, self.settings, device)
         self.loss_scaler = torch.amp.GradScaler(device.type, enabled=precision(device) is torch.float16)
         self.learning_rate = 0.0
         super().__init__(device, max_epochs=1, data_loader=self._batches(device), decollate=False)
@@ -69,7 +68,7 @@ class StageTrainer(Trainer):
             losses = self.losses_of(batchdata)
         self.optimizer.zero_grad()
         self.loss_scaler.scale(torch.stack([loss.float() for loss in losses.values()]).sum()).backward()
-        if self.settings.name == "adamw":
+        if self.settings.name != "sgd":
             self.loss_scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM, foreach=True)
         self.loss_scaler.step(self.optimizer)
@@ -88,20 +87,3 @@ def seeded(*key: int) -> np.random.Generator:
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)
     return rng
-
-
-def learning_rate(settings: Optimiser, progress: float) -> float:
-    factor = {
-        "polynomial": min(0.1 + progress / WARM_UP, 1) * (1 - progress) ** 0.9,
-        "step": 1 if progress < 0.8 else 0.1,
-        "constant": 1,
-    }[settings.schedule]
-    return settings.learning_rate * factor
-
-
-def _optimizer(weights: list[torch.nn.Parameter], settings: Optimiser, device: torch.device) -> torch.optim.Optimizer:
-    # Only a fused optimiser can skip a step that overflowed float16 without waiting for the GPU.
-    rate, decay = settings.learning_rate, settings.weight_decay
-    if settings.name == "sgd":
-        return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=device.type == "cuda")
-    return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)

@@ -6,6 +6,8 @@ from torch.nn.modules.loss import _Loss
 
 # Stands for minus infinity, whose gradients are not finite.
 RULED_OUT = -1e4
+# Keeps the logarithm of a probability finite.
+TINY = 1e-30
 
 
 def filter_logits(logits: Tensor, candidates: Tensor) -> Tensor:
@@ -18,22 +20,39 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return (values * mask).sum() / mask.expand_as(values).sum().clamp(min=1)
 
 
+def class_probabilities(logits: Tensor) -> Tensor:
+    """The softmax in float32, with classes outermost, where sums over them are several times faster on a CPU."""
+    return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous().softmax(1)
+
+
+def candidate_losses(
+    probabilities: Tensor, candidates: Tensor, *, include_background: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Cross-entropy and Dice.
+
+    The first is minus the log probability of the candidate set, over the voxels where it rules anything out. The second
+    is one minus the batch's soft Dice, each class on the voxels that certainly are or are not that class.
+    """
+    allowed = candidates.bool().view(torch.uint8).float()  # by way of bytes, which convert faster
+    count, kept = allowed.sum(1, keepdim=True), probabilities * allowed
+    surprise = -(kept.sum(1, keepdim=True) + TINY).log()
+    certain = allowed * (count == 1)
+    overlap, ruled_out = class_sums(kept * certain), class_sums(probabilities - kept)
+    dice = dice_loss(overlap, overlap + ruled_out + class_sums(certain), include_background)
+    return masked_mean(surprise, (count < allowed.shape[1]).float()), dice
+
+
 def candidate_cross_entropy(logits: Tensor, candidates: Tensor) -> Tensor:
-    """Minus the log probability of the candidate set, averaged over the voxels where it rules anything out."""
-    losses = logits.float().logsumexp(1) - filter_logits(logits, candidates).logsumexp(1)
-    return masked_mean(losses, ~candidates.all(1))
+    return candidate_losses(class_probabilities(logits), candidates)[0]
 
 
-def candidate_dice(logits: Tensor, candidates: Tensor, *, include_background: bool = False) -> Tensor:
-    """One minus the batch's soft Dice, each class on the voxels that certainly are or are not that class."""
-    certain = candidates & (candidates.sum(1, keepdim=True) == 1)
-    return soft_dice(logits.float().softmax(1) * (certain | ~candidates), certain, include_background)
+def class_sums(values: Tensor) -> Tensor:
+    return values.flatten(2).sum(2).sum(0)
 
 
-def soft_dice(probabilities: Tensor, target: Tensor, include_background: bool = False) -> Tensor:
-    axes = (0, *range(2, target.ndim))
-    dice = (2 * (probabilities * target).sum(axes) + 1) / (probabilities.sum(axes) + target.sum(axes) + 1)
-    return 1 - dice[int(not include_background) :].mean()
+def dice_loss(overlap: Tensor, sizes: Tensor, include_background: bool) -> Tensor:
+    """From each class's overlap, and the sum of its predicted and true sizes."""
+    return 1 - ((2 * overlap + 1) / (sizes + 1))[int(not include_background) :].mean()
 
 
 class CandidateLoss(_Loss):
@@ -49,5 +68,7 @@ class CandidateLoss(_Loss):
     def forward(self, logits: Tensor, candidates: Tensor) -> Tensor:
         if logits.shape != candidates.shape:
             raise ValueError(f"logits are {tuple(logits.shape)} but candidates are {tuple(candidates.shape)}")
-        dice = candidate_dice(logits, candidates, include_background=self.include_background)
-        return candidate_cross_entropy(logits, candidates) + self.dice_weight * dice
+        cross_entropy, dice = candidate_losses(
+            class_probabilities(logits), candidates, include_background=self.include_background
+        )
+        return cross_entropy + self.dice_weight * dice

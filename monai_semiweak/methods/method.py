@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.data.batch import Batch
-from monai_semiweak.losses.candidate import candidate_cross_entropy, candidate_dice
+from monai_semiweak.losses.candidate import candidate_losses, class_probabilities
 from monai_semiweak.networks import Segmenter
 from monai_semiweak.transforms.views import Strong
 
@@ -56,9 +56,12 @@ class Method(nn.Module):
 
     def supervise(self, logits: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The losses on the patches drawn for their masks. `logits` covers at least those."""
-        logits, candidates = logits[: batch.num_masks], batch.targets.candidates[: batch.num_masks]
-        losses = {"cross_entropy": candidate_cross_entropy(logits, candidates)}
+        cross_entropy, dice = candidate_losses(
+            class_probabilities(logits[: batch.num_masks]),
+            batch.targets.candidates[: batch.num_masks],
+            include_background=not self.setup.background,
+        )
+        losses = {"cross_entropy": cross_entropy}
         if self.setup.dice_weight:
-            dice = candidate_dice(logits, candidates, include_background=not self.setup.background)
             losses["dice"] = self.setup.dice_weight * dice
         return losses

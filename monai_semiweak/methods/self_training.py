@@ -3,7 +3,7 @@ import torch
 from torch import Tensor
 
 from monai_semiweak.data.batch import Batch
-from monai_semiweak.losses.candidate import soft_dice
+from monai_semiweak.losses.candidate import TINY, class_probabilities, class_sums, dice_loss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.networks import Segmenter
 from monai_semiweak.transforms.cutout import random_blocks
@@ -39,14 +39,14 @@ class SelfTraining(Method):
             logits = _trade(self.network(_trade(batch.image, block)), block)
         else:
             logits = self.network(batch.image)
-        logits = logits.float().contiguous()
 
-        target = batch.pseudo_labels**self.sharpen * batch.targets.candidates * batch.inside
-        total = target.sum(1, keepdim=True)
-        target, labelled = target / total.clamp(min=1e-12), total > 0
-        log_probabilities = logits.log_softmax(1)
-        cross_entropy = -(target * log_probabilities).sum() / labelled.sum().clamp(min=1)
-        dice = soft_dice(log_probabilities.exp() * labelled, target, not self.setup.background)
+        allowed = (batch.targets.candidates & batch.inside).view(torch.uint8)
+        target = batch.pseudo_labels**self.sharpen * allowed
+        target = target / (target.sum(1, keepdim=True) + TINY)
+        labelled, probabilities = target.sum(1, keepdim=True), class_probabilities(logits)
+        cross_entropy = -(target * (probabilities + TINY).log()).sum() / labelled.sum().clamp(min=1)
+        sizes = class_sums(probabilities * labelled) + class_sums(target)
+        dice = dice_loss(class_sums(probabilities * target), sizes, not self.setup.background)
         return self.supervise(logits, batch) | {
             "pseudo_label": self.weight * (cross_entropy + self.setup.dice_weight * dice)
         }

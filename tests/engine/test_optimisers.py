@@ -1,0 +1,34 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from monai_semiweak.engine.optimisers import STEP_SIZE, Muon, orthogonalised
+
+
+@pytest.mark.parametrize("shape", [(16, 144), (64, 32)])
+def test_orthogonalising_approaches_the_polar_factor(shape):
+    matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.linspace(0.2, 2, shape[0])[:, None]
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    ours = orthogonalised(matrix).float()
+    assert torch.cosine_similarity(ours.flatten(), (left @ right).flatten(), 0) > 0.97
+    assert 0.6 < torch.linalg.svdvals(ours).min() < torch.linalg.svdvals(ours).max() < 1.25
+
+
+def step(network, optimizer):
+    network(torch.randn(2, 16, 8, 8, generator=torch.Generator().manual_seed(1))).square().mean().backward()
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def test_kernels_take_an_orthogonal_step_and_the_rest_adamws():
+    torch.manual_seed(0)
+    ours = nn.Conv2d(16, 16, 3).to(memory_format=torch.channels_last)
+    theirs, before = copy.deepcopy(ours), ours.weight.detach().clone()
+    step(ours, Muon(list(ours.parameters()), 0.01, 0.0))
+    step(theirs, torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0))
+    torch.testing.assert_close(ours.bias, theirs.bias)
+    moved = (ours.weight - before).detach()
+    assert (moved * (theirs.weight - before)).sum() > 0
+    assert torch.linalg.svdvals(moved.flatten(1)) == pytest.approx(0.01 * STEP_SIZE * 12, rel=0.4)
