@@ -22,6 +22,7 @@ from monai_semiweak.errors import InputError
 
 RADIUS = 3
 SPREAD = 2.5
+SETTLED = 0.995  # a voxel this sure of the first class needs no more work
 
 
 def propagate(scan: Scan, annotation: Annotation, model: Model | None = None) -> np.ndarray:
@@ -51,15 +52,26 @@ def _sweep(features: SliceFeatures, marks: Tensor, sources: list[int], probabili
     for below, above in zip(sources, sources[1:]):
         upward_share[below:above] = np.linspace(1, 0, above - below, endpoint=False)
     for path, shares in (range(sources[0], count), upward_share), (range(sources[-1], -1, -1), 1 - upward_share):
-        before, belief = features[path[0]], torch.zeros(classes, *marks.shape[2:])
+        here = features[path[0]]
         for index in path:
-            here = features[index]
             drawn = (marks[index] == torch.arange(classes)[:, None, None]).float()
-            # On the first slice, this fills any gaps in the drawing from around them.
-            belief = _carry(drawn if index == path[0] else belief, before, here)
+            if index == path[0]:  # carried onto itself, which fills any gaps in the drawing from around them
+                belief = drawn.clone()
+            box = _around(belief[0] < SETTLED)
+            if box or drawn.any():
+                before, here = here, features[index]
+            if box:
+                belief[box] = _carry(belief[box], before[box], here[box])
             belief = torch.where(drawn.any(0), drawn, belief)
             probabilities[index] += (belief * (255 * shares[index])).byte()
-            before = here
+
+
+def _around(mask: Tensor) -> tuple[slice, ...] | None:
+    """All that the true voxels can reach in one step. Working only there makes a small structure quick."""
+    if not mask.any():
+        return None
+    spans = (mask.any(axis).nonzero() for axis in (1, 0))
+    return slice(None), *(slice(max(int(span[0]) - RADIUS, 0), int(span[-1]) + RADIUS + 1) for span in spans)
 
 
 def _carry(belief: Tensor, before: Tensor, here: Tensor) -> Tensor:

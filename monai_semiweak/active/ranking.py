@@ -98,7 +98,7 @@ def rank(profiles: Sequence[Profile], seed: int = 0, *, shuffled: bool = False) 
     looks, need, done = (torch.cat([getattr(one, name) for one in profiles]) for name in ("looks", "need", "done"))
     candidates = rng.permutation(np.flatnonzero(~done.numpy()))[:MAX_CANDIDATES]
     if shuffled or not len(candidates):
-        yield from (Suggestion(*places[n], 1.0) for n in candidates)
+        yield from (Suggestion(*places[n], 1.0) for n in map(int, candidates))
         return
     targets = candidates[:MAX_TO_COVER]
     distances = torch.cdist(looks[candidates], looks[targets]).square_()
@@ -112,7 +112,7 @@ def rank(profiles: Sequence[Profile], seed: int = 0, *, shuffled: bool = False) 
         worth = need[candidates] * ((similarity - covered).relu_() @ need[targets])
         best = int(worth.masked_fill(~left, -1).argmax())
         first = first or float(worth[best]) or 1.0
-        yield Suggestion(*places[candidates[best]], float(worth[best]) / first)
+        yield Suggestion(*places[int(candidates[best])], float(worth[best]) / first)
         left[best], covered = False, covered.maximum(similarity[best])
 
 
