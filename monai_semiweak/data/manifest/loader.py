@@ -15,7 +15,7 @@ from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
 from monai_semiweak.data.manifest.fields import AXES, Exhaustive
 from monai_semiweak.data.manifest.markups import read_markups
-from monai_semiweak.data.manifest.masks import annotated_part, slice_region
+from monai_semiweak.data.manifest.masks import annotated_part, check_outlines, slice_region
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -98,6 +98,7 @@ class Loader:
                 "If nobody looked for such a class, list it under the case's not_annotated. If a class without a "
                 "segment is always absent, write not_annotated: [] once, at the top."
             )
+        check_outlines(labels, entry.slices, self.classes, scan)
         return annotated_part(labels, entry.slices, self.classes, scan.spacing)
 
     def _scribbles(self, entry: Entry, file: Path, scan: Scan) -> np.ndarray:

@@ -10,7 +10,9 @@ import numpy as np
 from monai_semiweak.annotations import Region
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.manifest.fields import AXES, Slices
+from monai_semiweak.data.manifest.outlines import cut_off_block, only_strokes
 from monai_semiweak.data.manifest.painted import occupied_slices, painted_slices
+from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
 
@@ -40,6 +42,25 @@ def annotated_part(labels: np.ndarray, slices: Slices | None, classes: Classes, 
             key = slice_region(labels.shape, axis, index).key
             kept[key] = labels[key]
     return kept
+
+
+def check_outlines(labels: np.ndarray, slices: Slices | None, classes: Classes, scan: Scan) -> None:
+    """Refuse scribbles, or a block of slices, whose surroundings would be learned as background."""
+    if slices not in (None, "painted") or not classes.background or 2 * np.count_nonzero(labels == 0) < labels.size:
+        return
+    painted = (labels > 0) & (labels < len(classes))
+    if only_strokes(painted, scan):
+        raise InputError(
+            "its mask holds only thin strokes that follow no edge of the image, and background everywhere else\n"
+            "If these are scribbles, give the file as scribbles in a manifest, with strokes on the background too: "
+            'see docs/annotating.md. If the masks really are dense, add "slices": "all".'
+        )
+    if slices is None and (found := cut_off_block(painted, scan)) and not painted_slices(painted, scan.spacing):
+        raise InputError(
+            f"its mask stops abruptly around slices {_describe(found)}, where the image shows the structure going on\n"
+            f'If only those slices were annotated, add "slices": {{"{AXES[min(found)]}": "painted"}} to dataset.json '
+            'or the manifest. If the masks really are dense, add "slices": "all".'
+        )
 
 
 def _among_background(labels: np.ndarray, painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
