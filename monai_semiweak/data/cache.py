@@ -88,10 +88,7 @@ def cache_cases(
 ) -> list[CachedCase]:
     prepare = partial(cache_case, preprocessing=preprocessing, folder=folder, fill_boxes=fill_boxes)
     with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
-        try:
-            return list(tqdm(pool.map(prepare, cases), "Preparing", len(cases), leave=False, disable=None))
-        finally:
-            pool.shutdown(cancel_futures=True)  # Or Ctrl-C would wait for every case.
+        return list(tqdm(pool.map(prepare, cases), "Preparing", len(cases), leave=False, disable=None))
 
 
 def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_boxes: bool = False) -> CachedCase:

@@ -30,7 +30,7 @@ def curves(history: Sequence[dict[str, Any]]) -> bytes:
             if row["stage"] != before["stage"]:
                 axes.axvline(before["step"], color="grey", linestyle=":")
         axes.set_xlabel("step")
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, fontsize=8, ncols=2, loc="lower left", bbox_to_anchor=(0, 1))
     return _png(figure)
 
 

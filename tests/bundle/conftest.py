@@ -18,7 +18,7 @@ class Runs:
     """Short runs of a tiny network on `ball_data`, each in a folder of its own name."""
 
     changes = {
-        "network": {"channels": (4, 8), "strides": ((2, 2, 2),)},
+        "network": {"channels": (4, 16), "strides": ((2, 2, 2),)},
         "sampling": {"patch": (8, 8, 8), "batch_size": 2},
         "strong": {"cutout_size": (2, 2, 2)},
         "inference": {"window": (16, 16, 16)},
@@ -70,9 +70,11 @@ def semiweak():
 
 @pytest.fixture(scope="session")
 def finished(ball_data, tmp_path_factory, semiweak):
-    """A run of the planner's own making, which has learned the balls. Tests leave it as it is."""
+    """A run of the planner's, with smaller batches, which has learned the balls. Tests leave it as it is."""
     out = tmp_path_factory.mktemp("finished") / "my run"
-    options = "--steps", 90, "--method", "self_training", "--holdout", 0.35, "--validation", 0.1, "--device", "cpu"
-    result = semiweak("train", ball_data, "--out", out, *options)
+    options = "--steps", 90, "--method", "self_training", "--holdout", 0.35, "--validation", 0.1, "--plan-only"
+    semiweak("train", ball_data, "--out", out, *options, "--device", "cpu")
+    Runs(ball_data, out.parent).edit_plan(out.name, {"sampling": {"batch_size": 4}})
+    result = semiweak("train", ball_data, "--out", out, "--resume", "--device", "cpu")
     assert result.exit_code == 0, result.output
     return RunFolder(out)

@@ -13,6 +13,13 @@ from monai_semiweak.methods import METHODS
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_processes_stay_in_step(runs):
+    def add_weak_annotation(manifest):
+        cases, name = manifest["cases"], "$1/0"
+        cases["boxed"] = cases["Mustermann8"] | {"boxes": [{"class": name, "i": [2, 8], "j": [2, 8], "k": [3, 9]}]}
+        cases["clicked"] = cases["Mustermann8"] | {"points": [{"class": name, "i": 5, "j": 5, "k": 6}]}
+        cases["named"] = cases["Mustermann8"] | {"image_labels": [name, "<script>"]}
+
+    runs.edit_data(add_weak_annotation)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()

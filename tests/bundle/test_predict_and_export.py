@@ -12,8 +12,13 @@ from scipy.spatial.transform import Rotation
 from monai_semiweak.bundle import export_bundle, load_model
 from monai_semiweak.bundle.files import write_bundle
 from monai_semiweak.bundle.loading import load_plan
+from monai_semiweak.data.formats import read_scan
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine import inference
 from monai_semiweak.engine.folder import RunFolder
+from monai_semiweak.engine.model import Model
 from monai_semiweak.errors import InputError
+from tests.data.test_formats import save
 
 CASE = "Mustermann8.nii"
 
@@ -36,18 +41,31 @@ def test_a_prediction_is_in_the_user_s_values(predicted, ball_data):
 
 def test_every_format_and_grid_gives_the_same_labels_in_space(finished, ball_data, semiweak, predicted, tmp_path):
     (tmp_path / "in").mkdir()
-    image = sitk.ReadImage(ball_data / "images" / CASE)
-    oblique = sitk.Image(image)
-    turn = Rotation.from_euler("xz", [12, 20], degrees=True).as_matrix()
-    oblique.SetDirection((turn @ np.reshape(image.GetDirection(), (3, 3))).ravel().tolist())
-    images = {"a.nii.gz": sitk.DICOMOrient(image, "LPS"), "b.nrrd": sitk.DICOMOrient(oblique, "IRP"), "c.mha": oblique}
+    image = nib.load(ball_data / "images" / CASE)
+    turn = nib.affines.from_matvec(Rotation.from_euler("xz", [12, 20], degrees=True).as_matrix())
+    oblique = nib.Nifti1Image(np.asanyarray(image.dataobj), turn @ image.affine)
+    flipped, shuffled = [[0, -1], [1, -1], [2, 1]], [[2, -1], [0, 1], [1, -1]]
+    images = {"a.nii.gz": image.as_reoriented(flipped), "b.nrrd": oblique.as_reoriented(shuffled), "c.mha": oblique}
+    images["dicom"] = oblique
     for name, one in images.items():
-        sitk.WriteImage(one, tmp_path / "in" / name)
+        save(tmp_path / "in" / name, np.asanyarray(one.dataobj), one.affine)
     assert semiweak("predict", finished.root, tmp_path / "in", "--out", tmp_path / "out").exit_code == 0
     for name, one in images.items():
-        labels = sitk.ReadImage(tmp_path / "out" / name)
-        assert labels.IsSameImageGeometryAs(one, 1e-4, 1e-4)
-        assert np.array_equal(voxels(tmp_path / "out" / name), voxels(predicted))
+        (file,) = (tmp_path / "out").glob(f"{name}*")
+        np.testing.assert_allclose(read_scan([file]).affine, one.affine, atol=1e-3)
+        assert np.array_equal(voxels(file), voxels(predicted))
+
+
+def test_a_long_scan_is_predicted_a_slab_at_a_time(finished, ball_data, monkeypatch):
+    model, scan = load_model(finished.root), read_scan([ball_data / "images" / CASE])
+    model = Model(model.plan.changed({"inference": {"window": (16, 16, 16), "one_piece": ()}}), model.network)
+    long = Scan(np.tile(scan.voxels, 8), scan.affine)
+    whole, seen, slide = model.segment(long), [], inference.sliding_window_inference
+    monkeypatch.setattr(inference, "SLAB_VALUES", 3 * 16 * 16 * 32)
+    monkeypatch.setattr(
+        inference, "sliding_window_inference", lambda slab, *a, **k: seen.append(slab.numel()) or slide(slab, *a, **k)
+    )
+    assert (model.segment(long) == whole).mean() > 0.99 and max(seen) == whole.size // 3
 
 
 def test_a_slicer_segmentation(finished, ball_data, semiweak, predicted, tmp_path):

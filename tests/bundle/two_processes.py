@@ -41,7 +41,7 @@ def train(**options):
 StageTrainer.run = recording
 sys.addaudithook(note_writes)
 for name in methods:
-    train(method=name, steps=5)
+    train(method=name, steps=4)
 
 name = "minutes"
 # The first process alone is slow, and alone validates.

@@ -60,7 +60,7 @@ def save(path, voxels=VOXELS, affine=PLAIN):
             file.PixelSpacing = spacing[1::-1].round(6).tolist()
             file.RescaleSlope, file.RescaleIntercept = 1, -1024 - k
             file.set_pixel_data((voxels[..., k].T + 1024 + k).astype(np.uint16), "MONOCHROME2", 16)
-            file.save_as(path / f"IM{k * 3 % 5}", enforce_file_format=True)
+            file.save_as(path / f"IM{k * 3 % 5 + k // 5 * 5}", enforce_file_format=True)
     return path
 
 

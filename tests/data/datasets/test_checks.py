@@ -4,7 +4,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from monai_semiweak.cli import main
-from monai_semiweak.data.checks import check_dataset
+from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
 from monai_semiweak.data.contact_sheet import MAX_TILES, tiles_of, write_contact_sheet
 
 POINT = {"points": [{"class": "liver", "i": 7, "j": 7, "k": 5}]}
@@ -52,7 +52,8 @@ def test_annotation_that_cannot_teach_is_refused(folder, cases, message):
 
 @pytest.mark.parametrize("cases", [[BOXES | {"exhaustive_boxes": True}], [POINT, {"image_labels": []}]])
 def test_weak_annotation_can_supply_background(folder, cases):
-    (warning,) = folder.manifest(dict(zip("ab", cases))).check().warnings
+    *others, warning = folder.manifest(dict(zip("ab", cases))).check().warnings
+    assert others == ([NOTHING_TO_START_FROM] if POINT in cases else [])
     assert "No training case shows 'tumour'" in warning
 
 
