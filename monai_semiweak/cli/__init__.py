@@ -1,6 +1,8 @@
 """The `semiweak` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
 import errno
+import gc
 import importlib
 import pkgutil
 from typing import Any
@@ -31,6 +33,9 @@ class Commands(click.Group):
 def main() -> None:
     """Segment medical images from very little annotation."""
     log_to_console()
+    # Searching torch's and MONAI's modules for garbage, as they load and again at exit, takes seconds.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
 
 
 # Each module of this package holds the command of its own name.
