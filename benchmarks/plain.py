@@ -1,4 +1,4 @@
-"""The losses' equations and the thesis's U-Nets, written out plainly: the tests' independent answers and the benchmarks' baselines.
+"""The losses and U-Nets written out plainly: the tests' independent answers and the benchmarks' baselines.
 
 Nothing here uses the package's own losses or pooling.
 """

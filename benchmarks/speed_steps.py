@@ -79,9 +79,11 @@ class Step(Row):
 class Con2RStep(Step):
     """One volume with an annotated slice, and one with none. The method draws a hundredth of the patch."""
 
+    reduced = 16, 56
+
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        depth, side = (32, 110) if setting.full else (16, 56)
+        depth, side = (32, 110) if setting.full else self.reduced
         self.title = f"Con2R step; 3D U-Net, 2×{depth}×{side}×{side}"
         labels = np.stack([organelles(side, 4, self.rng) for _ in range(2)])[:, None].repeat(depth, 1)
         one_slice = np.where(np.arange(depth)[:, None, None] == depth // 2, labels[0], 4)
@@ -105,11 +107,12 @@ class MixedStep(Step):
 
     name: str
     label: str
+    reduced = 5, 128
     options: ClassVar[dict[str, float]] = {}
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting)
-        count, side = (10, 200) if setting.full else (5, 128)
+        count, side = (10, 200) if setting.full else self.reduced
         self.title = f"{self.label} step; 2D U-Net, {count}×{side}×{side}"
         maps = [organelles(side, 11, self.rng) for _ in range(count)]
         network = ThesisUNet2D(out_channels=11, head=METHODS[self.name].head)

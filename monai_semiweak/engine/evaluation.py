@@ -150,9 +150,12 @@ def _surface_distances(
     predicted: np.ndarray, true: np.ndarray, classes: Classes, spacing: np.ndarray
 ) -> Iterator[tuple[int, metrics.SurfaceDistances]]:
     """For each class that either map holds. One pass finds all their boxes, however many classes there are."""
-    boxes = zip(*(ndimage.find_objects(labels + 1, len(classes)) for labels in (predicted, true)))
-    for label, both in enumerate(boxes):
-        if label in classes.foreground and any(both):
+    if true.flags.f_contiguous:  # as files store it, while scipy is several times quicker in the other order
+        predicted, true, spacing = predicted.T, true.T, spacing[::-1]
+    numbered = (labels if classes.background else labels + 1 for labels in (predicted, true))
+    boxes = zip(*(ndimage.find_objects(labels, len(classes.foreground)) for labels in numbered))
+    for label, both in zip(classes.foreground, boxes):
+        if any(both):
             # With a margin, so that a structure on one slice is not taken for a 2D image.
             spans = zip(*filter(None, both))
             key = tuple(slice(max(min(s.start for s in span) - 1, 0), max(s.stop for s in span) + 1) for span in spans)

@@ -19,11 +19,14 @@ def confusion(prediction: np.ndarray, truth: np.ndarray, num_classes: int) -> np
     counts = np.zeros(num_classes**2, np.int64)
     blocks = np.nditer([np.asarray(prediction), np.asarray(truth)], ["external_loop", "buffered"], buffersize=_BLOCK)
     for predicted, true in blocks:
+        # Label maps are mostly long runs of one pair of values, which are counted whole.
+        starts = np.append(0, np.flatnonzero((predicted[1:] != predicted[:-1]) | (true[1:] != true[:-1])) + 1)
+        lengths, predicted, true = np.diff(starts, append=len(true)), predicted[starts], true[starts]
         annotated = (true >= 0) & (true < num_classes)
         predicted, true = predicted[annotated].astype(np.intp), true[annotated].astype(np.intp)
         if predicted.size and not 0 <= predicted.min() <= predicted.max() < num_classes:
             raise ValueError(f"the prediction holds values outside the classes 0 to {num_classes - 1}")
-        counts += np.bincount(true * num_classes + predicted, minlength=len(counts))
+        np.add.at(counts, true * num_classes + predicted, lengths[annotated])
     return counts.reshape(num_classes, num_classes)
 
 
@@ -105,4 +108,4 @@ def _nearest(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     if not (len(points) and len(others)):
         return np.full(len(points), np.inf)
     # Unbalanced, uncompacted trees are much quicker on points of a grid.
-    return KDTree(others, balanced_tree=False, compact_nodes=False).query(points)[0]
+    return KDTree(others, balanced_tree=False, compact_nodes=False).query(points, workers=-1)[0]

@@ -129,14 +129,22 @@ def _read_description(path: Path) -> Manifest | None:
     return found[0] if found else None
 
 
+def _counts(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """A label file's values and how often each occurs. Runs of one value are long, so only their starts are sorted."""
+    voxels = read_label_map(path).voxels.ravel("K")
+    starts = np.append(0, np.flatnonzero(voxels[1:] != voxels[:-1]) + 1)
+    values, which = np.unique(voxels[starts], return_inverse=True)
+    return values, np.bincount(which, np.diff(starts, append=len(voxels)))
+
+
 def _values_in(pairs: Sequence[Pair], ignored: set[int]) -> dict[str, int]:
     """Each value in the files as a class. One that looks like a mark for unannotated voxels is refused."""
     names: dict[int, str] = {}
     predicted: set[int] = set()
     doubtful: dict[int, Path] = {}
     for pair in pairs:
-        predicted.update(np.unique(read_label_map(pair.prediction).voxels).tolist())
-        values, counts = np.unique(read_label_map(pair.truth).voxels, return_counts=True)
+        predicted.update(_counts(pair.prediction)[0].tolist())
+        values, counts = _counts(pair.truth)
         names |= {value: name for name, value in segment_names(pair.truth).items()}
         for value, share in zip(values.tolist(), counts / counts.sum()):
             names.setdefault(value, str(value))

@@ -1,7 +1,6 @@
 from copy import deepcopy
 from dataclasses import replace
 
-import torch
 from torch import Tensor
 
 from monai_semiweak.data.batch import Batch

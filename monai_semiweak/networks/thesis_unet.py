@@ -57,7 +57,7 @@ class _ClassicUNet(Segmenter):
         maps = [encoded[-1]]
         for depth, level in enumerate(self.decoder):
             skip = encoded[-2 - depth]
-            if not torch.jit.is_scripting():
+            if not torch.jit.is_scripting():  # noqa: SIM102, as TorchScript skips only a branch with this very condition
                 if self.upsampling == "nearest" and _is_doubled(maps[-1], skip):
                     maps.append(level[2:](convolve_joined(level[0], level[1], skip, maps[-1])))
                     continue

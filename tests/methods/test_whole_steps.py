@@ -13,6 +13,7 @@ def test_a_whole_step_is_the_equations_written_plainly(step, tmp_path, monkeypat
     monkeypatch.setattr(hardware, "has_bfloat16", lambda device: False)
     for name, channels in ("ThesisUNet3D", (4, 4)), ("ThesisUNet2D", (4, 4, 4)):
         monkeypatch.setattr(speed_steps, name, partial(getattr(speed_steps, name), channels=channels))
+    monkeypatch.setattr(step, "reduced", (6, 24) if step is speed_steps.Con2RStep else (5, 48))
     results = []
     for side in "ours", "baseline":
         row = step(Setting(torch.device("cpu"), tmp_path))
