@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import mmap
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -37,7 +38,9 @@ class DiskArray(BaseModel, frozen=True):
         return cls(name=path.name, shape=array.shape, dtype=array.dtype.str)
 
     def read(self, folder: Path) -> np.ndarray:
-        return np.asarray(np.memmap(folder / self.name, self.dtype, "r", shape=self.shape))
+        # np.memmap takes several times as long to open a file, and a batch opens dozens.
+        with (folder / self.name).open("rb", buffering=0) as file:
+            return np.ndarray(self.shape, self.dtype, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def is_whole(self, folder: Path) -> bool:
         path = folder / self.name

@@ -10,6 +10,8 @@ from torch import Tensor
 
 from monai_semiweak.engine.hardware import autocast
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.turning import fixed_turns, predict_turned
+from monai_semiweak.losses.candidate import class_probabilities
 
 # Float probabilities exist only for one slab of at most this many values, where the window allows it.
 SLAB_VALUES = 2**27
@@ -25,6 +27,8 @@ class VolumeInferer(Inferer):
     def __init__(self, plan: Plan, device: torch.device) -> None:
         self.settings, self.unit, self.device = plan.inference, plan.size_unit, device
         self.num_classes, self.dims = len(plan.classes), plan.spatial_dims
+        spacing = [value or 1.0 for value in plan.preprocessing.spacing[-self.dims :]]
+        self.turns = fixed_turns(self.settings.turns, plan.sampling.geometry, spacing)
 
     @torch.no_grad()
     def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
@@ -56,12 +60,17 @@ class VolumeInferer(Inferer):
             done = kept.stop
 
     def _slide(self, images: Tensor, network: Callable[..., Tensor]) -> Tensor:
-        def predict(windows: Tensor) -> Tensor:
+        def once(windows: Tensor) -> Tensor:
             with autocast(self.device):
-                total = network(windows).float().contiguous().softmax(1)
-                for axis in self.settings.mirror_axes:
-                    total += network(windows.flip(axis + 2)).float().contiguous().softmax(1).flip(axis + 2)
-            return total / (1 + len(self.settings.mirror_axes))
+                return class_probabilities(network(windows))
+
+        def predict(windows: Tensor) -> Tensor:
+            total = once(windows)
+            for axis in self.settings.mirror_axes:
+                total += once(windows.flip(axis + 2)).flip(axis + 2)
+            for turn in self.turns:
+                total += predict_turned(once, windows, turn)
+            return total / total.sum(1, keepdim=True) if self.settings.views > 1 else total
 
         window = [self._fit(*sizes) for sizes in zip(images.shape[2:], self.settings.window, self.unit)]
         batch_size = max(BATCH_VOXELS[self.device.type] // math.prod(window), 1)

@@ -20,14 +20,14 @@ MAX_WITNESSES = 40
 
 def affordable(cases: Sequence[CachedCase], clock: Clock, share: float, deadline: float) -> Iterator[CachedCase]:
     """As many cases as cost this share of the training so far, and at least one. Under `--steps` nothing is timed."""
-    plan = clock.plan
+    plan = clock.plan.for_teaching
     voxels = share * clock.position.step * plan.sampling.batch_size * np.prod(plan.sampling.patch) / PREDICTION_COST
     longest = 0.0
     for case in cases:
         start = clock.seconds
         yield case
         longest = max(longest, clock.seconds - start)
-        voxels -= np.prod(case.shape) * (1 + len(plan.inference.mirror_axes))
+        voxels -= np.prod(case.shape) * plan.inference.views
         if voxels <= 0 or clock.seconds + longest > deadline:
             return
 
@@ -61,10 +61,13 @@ def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> dic
     for case, array in stored.items():
         values = np.array(array.read(folder))
         labels = _labels(torch.from_numpy(values))
+        mistakes = []
         if one_piece and (stray := stray_pieces(labels, one_piece)).any():
             labels[stray], values[1:, stray], values[0, stray] = 0, 0, 255
             DiskArray.write(folder / array.name, values)
-        found[case] = PseudoLabel(folder, array, draw_anchors(labels, len(plan.classes)))
+            # Background that was taken for a structure is the background most worth seeing again.
+            mistakes = [draw_anchors(~stray, 1)]
+        found[case] = PseudoLabel(folder, array, np.concatenate([draw_anchors(labels, len(plan.classes)), *mistakes]))
     return found
 
 

@@ -51,7 +51,7 @@ class Muon(torch.optim.AdamW):
 
 def orthogonalised(matrix: Tensor) -> Tensor:
     """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
-    matrix = (matrix / (matrix.norm() + 1e-12)).to(precision(matrix.device))
+    matrix = (matrix * (matrix.square().sum() + 1e-24).rsqrt()).to(precision(matrix.device))
     for _ in range(ITERATIONS):
         gram = matrix @ matrix.T
         matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=CUBIC, alpha=QUINTIC), matrix, beta=LINEAR)

@@ -115,6 +115,10 @@ class Inference(Settings):
     one_piece: tuple[int, ...] = ()
     find_one_piece: bool = True
 
+    @property
+    def views(self) -> int:
+        return 1 + len(self.mirror_axes) + self.turns
+
 
 class Plan(Settings):
     """
@@ -188,6 +192,10 @@ class Plan(Settings):
         for stride in self.network.strides or ():
             unit = [size * step for size, step in zip(unit, stride)]
         return tuple(unit)
+
+    @property
+    def for_teaching(self) -> Plan:
+        return self.changed({"inference": {"turns": self.inference.teacher_turns}})
 
     @property
     def setup(self) -> Setup:

@@ -24,6 +24,10 @@ THICK_SLICES = 3
 # Two CPU cores take about ten such steps a second, and so does a modest GPU with its larger ones.
 CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 125_000, 2_000_000
 STEPS_PER_MINUTE = 600
+# The share of each side of a scan that a patch should show.
+PATCH_SPAN = 0.4
+# A scan is predicted in further views until they hold this many voxels: half a second on two cores.
+VOXELS_OF_ALL_VIEWS, MAX_TURNS = 3_000_000, 4
 WINDOW_VOXELS = {2: 512**2, 3: 128**3}
 WEAK_JITTER = Jitter(brightness=0.2, contrast=0.2, shift=0.2, gamma=0.3, sharpness=0.5, shading=0.2, noise=0.1)
 
@@ -44,6 +48,9 @@ def make_plan(
     patch_voxels = batch_voxels / ({2: 6, 3: 2}[dims] if device.type == "cpu" else {2: 24, 3: 2}[dims])
     spacing = _spacing(native[-dims:], extent[-dims:], patch_voxels, cases)
     shape = extent[-dims:] / spacing
+    if dims == 2:
+        # Many small patches make a steadier step than a few large ones, as long as each shows enough of its slice.
+        patch_voxels = float(np.clip((PATCH_SPAN * shape).prod() * 1.1, patch_voxels / 2.2, patch_voxels))
 
     strides = _strides(
         _shrink(shape, spacing, patch_voxels, np.ones(dims)),
@@ -63,7 +70,9 @@ def make_plan(
     width = 16 if device.type == "cpu" else 32
     mirrors = tuple(axis - (3 - dims) for axis in mirror_axes(cases, dataset.classes.names) if axis >= 3 - dims)
     any_way_up = {dims - 2, dims - 1} <= set(mirrors)
-    validation_voxels = 0.15 * steps * batch_voxels / len(stages)
+    stage_voxels = steps * batch_voxels / len(stages)
+    scan_voxels = shape.prod() * (extent[0] / native[0] if dims == 2 else 1)
+    turns = _turns(min(VOXELS_OF_ALL_VIEWS, stage_voxels / 20) / scan_voxels)
     return Plan(
         classes=dataset.classes,
         channels=dataset.channels,
@@ -78,11 +87,12 @@ def make_plan(
         sampling=Sampling(
             patch=_whole(patch),
             batch_size=int(np.clip(batch_voxels // patch.prod(), 2, 32)),
+            foreground=0.7 if dims == 2 else 0.5,
             mask_share=0.5 if method_type.offline_labels else None,
             geometry=Geometry(
                 rotation=(180 if any_way_up else 30) if dims == 2 else 15,
-                zoom=0.2,
-                stretch=0.1,
+                zoom=0.3 if dims == 2 else 0.2,
+                stretch=0.15 if dims == 2 else 0.1,
                 prob=0.8,
                 mirror_axes=mirrors,
             ),
@@ -95,10 +105,13 @@ def make_plan(
             head=method_type.head,
         ),
         fill_boxes=Kind.MASK not in kinds,
-        max_validation_cases=max(
-            int(validation_voxels / (shape.prod() * (extent[0] / native[0] if dims == 2 else 1))), 1
+        max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
+        inference=Inference(
+            window=_whole(window),
+            mirror_axes=mirrors[-1:],
+            turns=turns,
+            teacher_turns=min(_turns(0.7 * stage_voxels / scan_voxels / len(cases)), turns),
         ),
-        inference=Inference(window=_whole(window), mirror_axes=mirrors[-1:]),
     )
 
 
@@ -114,12 +127,17 @@ def _batch_voxels(device: torch.device, steps: float) -> float:
     return CPU_BATCH_VOXELS * float(np.clip(math.sqrt(steps / 9000), 1, 4))
 
 
+def _turns(views: float) -> int:
+    """How many of these views can be turned ones, which come in pairs."""
+    return int(np.clip((views - 1) // 2 * 2, 0, MAX_TURNS))
+
+
 def _spacing(native: np.ndarray, extent: np.ndarray, patch_voxels: float, cases: Sequence[Fingerprint]) -> np.ndarray:
     """The scans' own, made coarser until a patch spans two fifths of each side or the smallest class would blur."""
     widths = [column[~np.isnan(column)] for column in np.stack([case.widths for case in cases]).T]
     coarsest = min((np.median(seen) for seen in widths if len(seen)), default=0) / 8
     spacing = native
-    while (0.4 * extent / spacing).prod() > patch_voxels and spacing.min() * 1.05 <= coarsest:
+    while (PATCH_SPAN * extent / spacing).prod() > patch_voxels and spacing.min() * 1.05 <= coarsest:
         spacing = np.maximum(spacing, spacing.min() * 1.05)
     # Resampling blurs, which a small gain does not repay.
     spacing = spacing if spacing.min() > 1.2 * native.min() else native

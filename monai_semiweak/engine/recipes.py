@@ -1,5 +1,6 @@
 """From a method's name to the stages that it runs."""
 
+import math
 from collections.abc import Collection
 
 from monai_semiweak.annotations import Kind
@@ -8,6 +9,7 @@ from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 
 WARM_START_SHARE = 0.4
+MAX_ROUNDS = 8
 NAMES = {
     Kind.MASK: "masks",
     Kind.BOX: "boxes",
@@ -26,10 +28,10 @@ def stages_for(method: str, *, dense: bool = False, steps: float = 6000) -> tupl
     """`steps` is about how many the budget allows."""
     check_method(method)
     if method in ("auto", "self_training"):
-        # A stage teaches the next only if it had time to converge.
-        rounds = min(int(steps // 400), 3) if not dense else 0
+        # A stage teaches the next only if it had time to converge, so both their number and their length grow.
+        rounds = min(int(math.sqrt(steps / 120)), MAX_ROUNDS) if steps >= 400 and not dense else 0
         rounds = max(rounds, int(method == "self_training"))
-        return (Stage(method="supervised"), *[Stage(method="self_training", share=1.3)] * rounds)
+        return (Stage(method="supervised"), *[Stage(method="self_training")] * rounds)
     if METHODS[method].warm_start:
         return Stage(method="supervised", share=WARM_START_SHARE), Stage(method=method, share=1 - WARM_START_SHARE)
     return (Stage(method=method),)

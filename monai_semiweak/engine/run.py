@@ -18,6 +18,7 @@ from monai_semiweak.engine.distributed import share
 from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.journal import Diverged, Journal
 from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.trainer import STAGE_STREAM, StageTrainer
 from monai_semiweak.engine.validation import validation_score
 from monai_semiweak.log import logger
@@ -75,7 +76,7 @@ class Run:
         length = stages[number].share / sum(stage.share for stage in stages[:number])
         chosen = again or labelling.affordable(shuffled, self.clock, 0.3 * length, self.clock.deadline(0.3))
         start = self.clock.seconds
-        teacher = self._model(self.state.inherited or {})
+        teacher = self._model(self.state.inherited or {}, self.plan.for_teaching)
         labels = labelling.pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
         self.state.labelled = [case.name for case in labels]
         logger.info(f"Model-labelled {len(labels)} of {len(self.cases)} cases in {self.clock.seconds - start:.1f} s.")
@@ -115,21 +116,22 @@ class Run:
         self.journal.write()
 
     def _finish(self, weights: Weights) -> Model:
-        model = self._model(weights)
+        plan = self.plan
         if self.plan.inference.find_one_piece and self.plan.classes.background:
             deadline = math.inf if self.plan.budget.steps else self.plan.budget.total - 0.2
             cases = labelling.affordable(labelling.witnesses(self.cases), self.clock, 0.05, deadline)
-            model.plan = self.plan.changed({"inference": {"one_piece": labelling.find_one_piece(model, cases)}})
+            one_piece = labelling.find_one_piece(self._model(weights, plan.for_teaching), cases)
+            plan = plan.changed({"inference": {"one_piece": one_piece}})
         # Only a finished model is ever written, so a run that stops while it is extended still has its old one.
         save_tensors(weights, self.folder.weights)
-        model.plan.save(self.folder.plan)
+        plan.save(self.folder.plan)
         logger.info(f"Trained for {self.position.step} steps in {self.clock.seconds:.0f} s.")
-        return model
+        return self._model(weights, plan)
 
-    def _model(self, weights: Weights) -> Model:
-        network = self.plan.build_network()
+    def _model(self, weights: Weights, plan: Plan) -> Model:
+        network = plan.build_network()
         network.load_state_dict(weights)
-        return Model(self.plan, network, self.device)
+        return Model(plan, network, self.device)
 
 
 def _crosses(before: float, now: float, parts: int = CHECKPOINTS) -> bool:

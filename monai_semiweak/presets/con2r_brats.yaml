@@ -5,11 +5,9 @@ plan:
   sampling:
     patch: [32, 110, 110]
     batch_size: 2
-    geometry: {rotation: 0, zoom: 0, stretch: 0, mirror_axes: [0, 1]}
-    jitter: {brightness: 0, contrast: 0, shift: 0, gamma: 0, sharpness: 0, shading: 0, noise: 0}
+    geometry: {mirror_axes: [0, 1]}
   strong:
-    jitter: {brightness: 1, contrast: 0, shift: 0, gamma: 0, sharpness: 1, shading: 0, noise: 0}
-    flip_axes: []
+    jitter: {brightness: 1, sharpness: 1}
     cutouts: 1
     cutout_size: 16
   network: {name: ThesisUNet3D, channels: [64, 128, 256, 256], strides: null}
@@ -17,6 +15,6 @@ plan:
   dice_weight: 0
   validations: 10
   max_validation_cases: null
-  inference: {window: [32, 110, 110], mirror_axes: [], find_one_piece: false}
+  inference: {window: [32, 110, 110], turns: 0, teacher_turns: 0, find_one_piece: false}
 options:
   con2r: {num_samples: 3375, receptive_size: [32, 32, 32], alpha: 0.2}

@@ -6,10 +6,11 @@ plan:
   sampling:
     patch: [500, 500]
     batch_size: 16
-    geometry: {rotation: 0, zoom: 0, stretch: 0, mirror_axes: [0, 1], transpose: true}
-    jitter: {brightness: 0.2, contrast: 0.2, shift: 0, gamma: 0, sharpness: 0, shading: 0, noise: 0}
+    foreground: 0.5
+    geometry: {mirror_axes: [0, 1], transpose: true}
+    jitter: {brightness: 0.2, contrast: 0.2}
   strong:
-    jitter: {brightness: 0.4, contrast: 0.4, shift: 0, gamma: 0, sharpness: 0, shading: 0, noise: 0}
+    jitter: {brightness: 0.4, contrast: 0.4}
     flip_axes: [0, 1]
     cutouts: 9
     cutout_size: 32
@@ -19,7 +20,7 @@ plan:
   dice_weight: 0
   validations: 10
   max_validation_cases: null
-  inference: {window: [500, 500], mirror_axes: [], find_one_piece: false}
+  inference: {window: [500, 500], turns: 0, teacher_turns: 0, find_one_piece: false}
 options:
   dsp: {weight: 0.1, pseudo_label_weight: 1}
   con2r: {receptive_size: [16, 16], both_views: true}

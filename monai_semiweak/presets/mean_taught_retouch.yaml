@@ -7,18 +7,18 @@ plan:
   sampling:
     patch: [200, 200]
     batch_size: 16
-    geometry: {rotation: 0, zoom: 0, stretch: 0, mirror_axes: [1]}
-    jitter: {brightness: 0.1, contrast: 0.1, shift: 0, gamma: 0, sharpness: 0, shading: 0, noise: 0}
+    foreground: 0.5
+    geometry: {mirror_axes: [1]}
+    jitter: {brightness: 0.1, contrast: 0.1}
   strong:
-    jitter: {brightness: 0.4, contrast: 0.4, shift: 0, gamma: 0, sharpness: 0, shading: 0, noise: 0}
+    jitter: {brightness: 0.4, contrast: 0.4}
     flip_axes: [1]
     cutouts: 0
-    cutout_size: 16
   network: {name: ThesisUNet2D, channels: [64, 128, 256, 512, 512], strides: null, head: hidden}
   optimiser: {name: sgd, learning_rate: 0.01, weight_decay: 0, schedule: step}
   dice_weight: 0
   validations: 10
   max_validation_cases: null
-  inference: {window: [200, 200], mirror_axes: [], find_one_piece: false}
+  inference: {window: [200, 200], turns: 0, teacher_turns: 0, find_one_piece: false}
 options:
   mean_taught: {decay: 0.5}
