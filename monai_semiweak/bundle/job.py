@@ -61,6 +61,8 @@ def _split(dataset: Dataset, found: Mapping[str, Fingerprint], settings: Mapping
     """Only cases with masks or slices can be scored. A patient who is set aside takes their other cases along."""
     drawn = replace(dataset, cases=tuple(case for case in dataset.cases if Kind.MASK in found[case.name].kinds))
     validation, holdout, seed = (settings.get(name, 0) for name in ("validation_share", "holdout_share", "seed"))
+    if (validation or holdout) and not drawn.cases:
+        raise InputError("only masks and annotated slices can be scored, and the data has none to hold out")
     drawn, held_out = split_by_patient(drawn, validation=validation, test=holdout, seed=seed)
     aside = {case.patient for case in (*drawn.validation, *held_out)}
     training = sorted((case for case in dataset.cases if case.patient not in aside), key=lambda case: case.name)

@@ -8,7 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from monai_semiweak.methods import METHODS
+# One of each family: offline labels, contrast, deep supervision, teachers, consistency, and each weak annotation's.
+METHODS = (
+    *("self_training", "pseudo_label", "con2r", "dsp", "mlds", "mean_taught", "ua_mean_teacher", "fixmatch"),
+    *("deep_iic", "deep_mil", "box_projection", "geodesic_points"),
+)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")

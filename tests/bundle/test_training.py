@@ -141,6 +141,7 @@ def only(annotation):
     return edit
 
 
+BOX = {"class": "$1/0", "i": [2, 8], "j": [2, 8], "k": [3, 9]}
 POINTS = [{"class": name, "i": at, "j": at, "k": 6} for name, at in {"background": 0, "$1/0": 5}.items()]
 
 
@@ -153,6 +154,7 @@ POINTS = [{"class": name, "i": at, "j": at, "k": 6} for name, at in {"background
         (only({}), "", "No training case has any annotation"),
         (only({"points": POINTS}), "", "Points and image-level labels"),
         (only({"image_labels": ["$1/0"]}), "", "background needs marks|Points and image-level labels"),
+        (only({"boxes": [BOX], "exhaustive_boxes": True}), "--holdout 0.2", "none to hold out"),
         (len, "--method con3r", "unknown method 'con3r'"),
         (len, "--minutes 1", "not both"),
         (len, "--holdout 0.99", "leaves none"),
