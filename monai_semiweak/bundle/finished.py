@@ -7,6 +7,7 @@ import torch
 
 from monai_semiweak.atomic import write_text
 from monai_semiweak.bundle.loading import load_model
+from monai_semiweak.data.contents import survey
 from monai_semiweak.data.layouts import open_dataset, scans_in
 from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.model import Model
@@ -67,8 +68,9 @@ def score_run(run_dir: str | None, dataset_dir: str | None, device: str | None) 
     if dataset.classes != classes:
         raise InputError(f"the run has the classes {classes.names}, but {folder} has {dataset.classes.names}")
     unseen = [case for case in (*dataset.cases, *dataset.validation) if case.patient not in record.seen]
+    unseen = [case for case, held in zip(unseen, survey(unseen)) if held.slices[0][:, :-1].any()]
     if not unseen:
-        raise InputError(f"the run has seen every patient in {folder}, so none is left to score")
+        raise InputError(f"{folder} has no annotated patient that the run has not seen")
     score = estimate(model, unseen)
     names = (classes.names[label] for label in classes.foreground)
     lines = [f"  {name}: Dice {100 * dice:.1f}" for name, dice in zip(names, score.class_dice)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -150,7 +151,7 @@ class Grid:
         depth, *plane = self.oriented
         labels = np.empty(self.oriented, np.min_scalar_type(len(probabilities)))
         positions = ((torch.arange(depth) + 0.5) * self.shape[0] / depth - 0.5).clamp(0, self.shape[0] - 1)
-        step = max(SLAB_VALUES // (len(probabilities) * max(np.prod(plane), np.prod(self.shape[1:]))), 1)
+        step = max(SLAB_VALUES // (len(probabilities) * max(math.prod(plane), math.prod(self.shape[1:]))), 1)
         for start in range(0, depth, step):
             at = positions[start : start + step]
             slab = probabilities[:, at.long()]

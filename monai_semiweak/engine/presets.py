@@ -11,12 +11,15 @@ from monai_semiweak.engine.plan import Plan, Settings, Stage, merged
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 
+# An experiment states these in full, so that nothing of the planner's own recipe slips into it.
+REPLACED = {"sampling", "strong", "optimiser", "inference"}
+
 
 class Preset(Settings):
     """A file in `presets/`. One that names another under `like` holds only the differences.
 
     Attributes:
-        epochs: for each stage. Without them, the budget and the stages stay the planner's.
+        epochs: for each stage. Without them it is no experiment, and all that it leaves out stays the planner's.
         slices_per_case: for a 2D model, how many images a case adds to an epoch, in the thesis's main data.
         warm_start: whether a supervised stage comes first, for the methods that can do without one.
         options: by method.
@@ -45,7 +48,7 @@ class Preset(Settings):
         changes = self.plan | {"stages": [{"method": name, "options": self.options.get(name, {})} for name in methods]}
         if plan.network.head != "linear":  # the method cannot do without its own
             changes = merged(changes, {"network": {"head": plan.network.head}})
-        plan = plan.changed(changes)
+        plan = Plan.parse(merged(plan.model_dump(exclude=REPLACED), changes))
         if num_cases is None:
             return plan
         epoch = math.ceil(num_cases * (self.slices_per_case or 1) / plan.sampling.batch_size)

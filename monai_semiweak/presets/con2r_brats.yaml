@@ -15,6 +15,6 @@ plan:
   dice_weight: 0
   validations: 10
   max_validation_cases: null
-  inference: {window: [32, 110, 110], turns: 0, teacher_turns: 0, find_one_piece: false}
+  inference: {window: [32, 110, 110], find_one_piece: false}
 options:
   con2r: {num_samples: 3375, receptive_size: [32, 32, 32], alpha: 0.2}

@@ -6,7 +6,6 @@ plan:
   sampling:
     patch: [500, 500]
     batch_size: 16
-    foreground: 0.5
     geometry: {mirror_axes: [0, 1], transpose: true}
     jitter: {brightness: 0.2, contrast: 0.2}
   strong:
@@ -20,7 +19,7 @@ plan:
   dice_weight: 0
   validations: 10
   max_validation_cases: null
-  inference: {window: [500, 500], turns: 0, teacher_turns: 0, find_one_piece: false}
+  inference: {window: [500, 500], find_one_piece: false}
 options:
   dsp: {weight: 0.1, pseudo_label_weight: 1}
   con2r: {receptive_size: [16, 16], both_views: true}

@@ -7,7 +7,6 @@ plan:
   sampling:
     patch: [200, 200]
     batch_size: 16
-    foreground: 0.5
     geometry: {mirror_axes: [1]}
     jitter: {brightness: 0.1, contrast: 0.1}
   strong:
@@ -19,6 +18,6 @@ plan:
   dice_weight: 0
   validations: 10
   max_validation_cases: null
-  inference: {window: [200, 200], turns: 0, teacher_turns: 0, find_one_piece: false}
+  inference: {window: [200, 200], find_one_piece: false}
 options:
   mean_taught: {decay: 0.5}

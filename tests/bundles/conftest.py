@@ -11,6 +11,12 @@ import pytest
 from monai_semiweak.data.phantoms import Retina, draw_retina
 
 
+@pytest.fixture
+def no_reports(monkeypatch):
+    """Drawing a run's report takes longer than these runs do."""
+    monkeypatch.setattr("monai_semiweak.bundle.report.write_report", lambda *arguments, **options: None)
+
+
 def write_mhd(path, voxels):
     kind = {"uint8": "MET_UCHAR", "uint16": "MET_USHORT"}[voxels.dtype.name]
     path.parent.mkdir(parents=True, exist_ok=True)

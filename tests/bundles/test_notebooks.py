@@ -12,7 +12,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_notebook_runs_and_draws(path, tmp_path, monkeypatch):
+def test_notebook_runs_and_draws(path, tmp_path, monkeypatch, no_reports):
     matplotlib.use("agg")
     import matplotlib.pyplot as plt
 

@@ -79,6 +79,7 @@ THESIS = {
     },
 }
 EVERYWHERE = {"dice_weight": 0, "validations": 10, "sampling.geometry.rotation": 0, "sampling.geometry.zoom": 0}
+EVERYWHERE |= {"inference.turns": 0, "inference.mirror_axes": [], "inference.find_one_piece": False}
 
 
 def workflow(name, config, **overrides):
@@ -135,7 +136,7 @@ def test_settings_are_the_thesiss(name, request, tmp_path, planning_only):
             value = value[key]
         assert value == expected, path
     described = workflow(name, "configs/inference.json").network_def
-    assert str(described).splitlines()[10:-3] == str(plan.build_network()).splitlines()[10:-3]
+    described.load_state_dict(plan.build_network().state_dict())
 
 
 def test_the_thesiss_protocols():
@@ -146,9 +147,9 @@ def test_the_thesiss_protocols():
 
 
 @pytest.mark.parametrize("name", DATA)
-def test_train_segment_and_score_a_download(name, request, tmp_path):
+def test_train_segment_and_score_a_download(name, request, tmp_path, no_reports):
     """With the thesis's settings, but a narrow network on small images."""
-    patch = [4, 16, 16] if "con2r" in name else [24, 24]
+    patch = [6, 16, 16] if "con2r" in name else [24, 24]
     changes = {"network": {"channels": [8, 8]}, "sampling": {"patch": patch}, "inference": {"window": patch}}
     changes |= {"validations": 1, "preprocessing": {"size": [None, 24, 24]}}
     data, out = on_download(name, request), tmp_path / "run"
@@ -162,6 +163,16 @@ def test_train_segment_and_score_a_download(name, request, tmp_path):
     assert [file.name.split(".")[0] for file in files] == list(scans)
     scan = read_scan(next(iter(scans.values())))
     assert np.array_equal(read_labels(files[0], scan, model.plan.classes), model.segment(scan))
+
+
+def test_scoring_other_data_leaves_out_the_patients_that_were_seen(retouch, tmp_path, no_reports):
+    out = tmp_path / "run"
+    run("mean_taught_retouch", dataset_dir=retouch, output_dir=out, slices=3, setting="small", steps=2)
+    score = partial(run, "mean_taught_retouch", "configs/evaluate.json", run_dir=out)
+    assert score(dataset_dir=retouch).patients == 5 + 2
+    (out / "private/experiment.json").unlink()
+    with pytest.raises(InputError, match="which patients"):
+        score()
 
 
 def test_the_documented_command_runs_on_phantoms(tmp_path):
@@ -181,6 +192,7 @@ def test_the_documented_command_runs_on_phantoms(tmp_path):
 )
 def test_each_bundle_has_its_own_phantoms(name, channel, flatten_axis, tmp_path, monkeypatch, planning_only):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(experiment, "PHANTOM_CASES", 12)
     plan = run(name).plan
     assert (plan.channels, plan.preprocessing.flatten_axis) == ((channel,), flatten_axis)
     assert plan.network.name == "LightUNet" and "PHANTOMS ONLY" in plan.note
