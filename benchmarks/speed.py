@@ -102,7 +102,7 @@ def main() -> None:
 
     # A fresh process for each side, so that neither inherits the other's memory, with the imports done once.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["benchmarks.speed"])
+    context.set_forkserver_preload([row.__module__ for row in ROWS.values()])
     print("| Work | Baseline, s | Ours, s | Ratio | Baseline, MB | Ours, MB | Difference |\n|---|" + "---:|" * 6)
     disagree = []
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:

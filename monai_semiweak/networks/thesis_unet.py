@@ -59,7 +59,9 @@ class _ClassicUNet(Segmenter):
             skip = encoded[-2 - depth]
             if not torch.jit.is_scripting():  # noqa: SIM102, as TorchScript skips only a branch with this very condition
                 if self.upsampling == "nearest" and _is_doubled(maps[-1], skip):
-                    maps.append(level[2:](convolve_joined(level[0], level[1], skip, maps[-1])))
+                    norm, convolution, *rest = level.children()
+                    assert isinstance(norm, nn.GroupNorm) and isinstance(convolution, nn.Conv3d)
+                    maps.append(nn.Sequential(*rest)(convolve_joined(norm, convolution, skip, maps[-1])))
                     continue
             enlarged = F.interpolate(maps[-1], skip.shape[2:], mode=self.upsampling)
             if enlarged.requires_grad and enlarged.is_cpu and self.upsampling != "nearest":

@@ -44,8 +44,9 @@ def jitter(images: Tensor, limits: Jitter, rng: np.random.Generator) -> Tensor:
     if limits.gamma:
         low = images.amin(spatial, keepdim=True)
         span = (images.amax(spatial, keepdim=True) - low).clamp(min=1e-6)
-        curved = ((images - low) / span) ** draw(limits.gamma).exp() * span
-        images = curved - curved.mean(spatial, keepdim=True) + images.mean(spatial, keepdim=True)
+        # A power by way of base two, which a CPU computes several times faster than `pow`.
+        curved = (images - low).div_(span).log2_().mul_(draw(limits.gamma).exp()).exp2_().mul_(span)
+        images = curved.add_(images.mean(spatial, keepdim=True) - curved.mean(spatial, keepdim=True))
     if limits.sharpness:
         images = torch.lerp(_blur(images), images, 1 + draw(limits.sharpness))
     if limits.contrast:
@@ -60,7 +61,7 @@ def jitter(images: Tensor, limits: Jitter, rng: np.random.Generator) -> Tensor:
     if limits.noise:
         generator = torch.Generator(images.device).manual_seed(int(rng.integers(2**63)))
         noise = torch.randn(images.shape, generator=generator, device=images.device, dtype=images.dtype)
-        images = images + noise * draw(limits.noise)
+        images = noise.mul_(draw(limits.noise)).add_(images)
     return images
 
 
