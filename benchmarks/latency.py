@@ -38,6 +38,7 @@ def main() -> None:
                     seconds.append(time.perf_counter() - start)
             finally:
                 server.terminate()
+                server.communicate()
     median = statistics.median(seconds)
     print(f"{len(seconds)} scans: first {seconds[0]:.2f} s, median {median:.2f} s, slowest {max(seconds):.2f} s")
 

@@ -39,7 +39,8 @@ class Profile:
 
     Attributes:
         looks: thumbnails, so that alike slices lie close together.
-        need: how much there is to learn: the model's uncertainty or, with no model, the slice's contrast.
+        need: how much there is to learn: the model's entropy plus the structure that it expects or, with no model,
+            the slice's contrast.
     """
 
     case: str
@@ -76,10 +77,12 @@ def profile(case: Case, model: Model | None = None, axis: int | None = None) -> 
     looks = _thumbnails(image)
     if model:
         probabilities = stack.slices(model.probabilities(stack.image))
-        structures = _thumbnails(one[model.plan.classes.foreground.start :] / 255 for one in probabilities)
+        first = model.plan.classes.foreground.start
+        structures = _thumbnails(one[first:] / 255 for one in probabilities)
         # The square root keeps a small structure from vanishing in its thumbnail.
         looks = torch.cat([_unit_spread(looks), _unit_spread(structures.sqrt())], 1)
-        need = torch.stack([torch.special.entr(one / 255).sum() for one in probabilities])
+        # Entropy alone spends the slices on a structure's far ends, and neglects its bulk.
+        need = torch.stack([torch.special.entr(one / 255).sum() + (one[first:] / 255).sum() for one in probabilities])
     else:
         need = torch.stack([one.float().flatten(1).std(1, correction=0).mean() for one in image])
     done = annotated_slices(annotation.drawn, stack.axis)

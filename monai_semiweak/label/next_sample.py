@@ -20,7 +20,7 @@ from monai_semiweak.log import logger
 MAX_NEW_SCANS = 48
 DESCRIPTIONS = {
     "diversity": "The slice that best stands for those which no annotated slice resembles.",
-    "uncertainty": "As diversity, but favouring slices on which the model is unsure.",
+    "uncertainty": "As diversity, but favouring slices on which the model sees structures or is unsure.",
     "random": "Any slice that is not annotated.",
 }
 
