@@ -50,7 +50,7 @@ def one_piece_classes(cases: Sequence[dict[int, Sighting]], classes: Iterable[in
             and sum(sighting.marks_elsewhere for sighting in annotated) <= len(annotated) // 20
             and len(seen) >= 0.95 * len(cases)
             and sum(sighting.paired for sighting in seen) <= len(seen) // 5
-            and _spread(np.log([sighting.volume for sighting in seen])) < 0.7
+            and _spread(np.log([sighting.volume for sighting in seen])) < 1
             and _spread(np.array([sighting.centre for sighting in seen])) < 0.11
         )
 

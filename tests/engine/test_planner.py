@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from monai_semiweak.annotations import Annotation
+from monai_semiweak.data.dataset import Classes, Dataset
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine.fingerprint import fingerprint
+from monai_semiweak.engine.plan import Budget
+from monai_semiweak.engine.planner import make_plan
+
+CPU = torch.device("cpu")
+
+
+def cases_of(shape=(24, 24, 24), spacing=(1, 1, 1), sides=(0, 0), dense=False, air=None):
+    """A bright ball above a dim one, moved by `sides` from the midline."""
+    voxels, rng, found = np.moveaxis(np.indices(shape), 0, -1) / shape, np.random.default_rng(0), []
+    for _ in range(6):
+        centres = [(0.5 + sides[0], 0.3, 0.3), (0.5 + sides[1], 0.7, 0.7)]
+        labels = np.select([np.linalg.norm(voxels - centre, axis=-1) < 0.2 for centre in centres], [1, 2])
+        image = np.array([10 if air is None else air, 200, 100])[labels] + rng.normal(0, 2, shape)
+        labels[..., 1::2] = labels[..., 1::2] if dense else 255
+        scan = Scan(image[None].astype(np.float32), np.diag([*spacing, 1.0]))
+        found.append(fingerprint(None, scan, Annotation.from_labels(labels, 3)))
+    return found
+
+
+def plan_for(cases, names=("liver", "spleen"), method="auto", **budget):
+    dataset = Dataset(Classes(("background", *names), (0, 1, 2)), ("scan",), ())
+    return make_plan(dataset, cases, method, Budget(**budget or {"minutes": 10}), CPU)
+
+
+def test_thick_slices_get_a_2d_model():
+    assert plan_for(cases_of()).spatial_dims == 3
+    assert plan_for(cases_of(spacing=(1, 1, 6))).spatial_dims == 2
+
+
+def test_ct_is_known_by_its_air():
+    assert plan_for(cases_of()).preprocessing.normalisation[0].kind == "zscore"
+    low, high = plan_for(cases_of(air=-1000)).preprocessing.normalisation[0].window
+    assert -200 < low < 100 and 200 < high < 500
+
+
+def test_scans_are_mirrored_only_where_nothing_tells_the_sides_apart():
+    assert plan_for(cases_of()).sampling.geometry.mirror_axes == (2,)
+    assert plan_for(cases_of(), ("kidney_left", "kidney_right")).sampling.geometry.mirror_axes == ()
+    assert plan_for(cases_of(sides=(-0.2, 0.2))).sampling.geometry.mirror_axes == ()
+
+
+def test_auto_relabels_more_often_with_more_time_and_never_dense_labels():
+    counts = [len(plan_for(cases_of(), steps=steps).stages) for steps in (50, 600, 6000, 10**6)]
+    assert counts[0] == 1 and counts == sorted(set(counts))
+    assert [stage.method for stage in plan_for(cases_of(dense=True)).stages] == ["supervised"]
+
+
+def test_auto_and_supervised_differ_only_in_what_they_learn_from():
+    auto, supervised = (plan_for(cases_of(), method=method) for method in ("auto", "supervised"))
+    assert (auto.network, auto.inference.turns) == (supervised.network, supervised.inference.turns)
+    assert replace(auto.sampling, mask_share=None) == supervised.sampling
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_geometry_gets_a_valid_plan_of_bounded_cost(seed, cases=cases_of()[:2]):  # noqa: B008
+    rng = np.random.default_rng(seed)
+    shape = (round(700 ** rng.random()), *(round(16 * 100 ** rng.random()) for _ in range(2)))
+    spacing = np.array([10 ** rng.random(), 1, rng.uniform(0.3, 1)]) * 10 ** rng.uniform(-2, 1)
+    plan = plan_for([replace(case, shape=shape, spacing=spacing) for case in cases])
+    assert plan.sampling.batch_size >= 2 and plan.sampling.batch_size * np.prod(plan.sampling.patch) <= 140_000
