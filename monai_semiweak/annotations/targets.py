@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from monai_semiweak.annotations.annotation import Annotation, Kind, Presence
+from monai_semiweak.annotations.annotation import Annotation, Kind
 from monai_semiweak.annotations.instances import Instance, Instances, mask_components
 from monai_semiweak.annotations.placement import place_all
 
@@ -90,8 +90,3 @@ class Targets:
     @cached_property
     def _weak(self) -> list[Instance]:
         return list(self.find_weak())
-
-
-def place(presence: Presence, image: int, to_view: np.ndarray, shape: Sequence[int]) -> Iterator[Instance]:
-    """`place_all` for one presence."""
-    return place_all([presence], image, to_view, shape)

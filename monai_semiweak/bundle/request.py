@@ -100,7 +100,7 @@ def _taking_over(plan: Plan, source: Plan) -> Plan:
         )
     kept = source.model_dump(include={"network", "preprocessing", "sampling", "strong"})
     kept["network"]["head"], kept["sampling"]["mask_share"] = plan.network.head, plan.sampling.mask_share
-    inference = source.inference.model_dump(include={"window", "mirror_axes"})
+    inference = source.inference.model_dump(include={"window", "mirror_axes", "turns"})
     if source.classes != plan.classes:
         # Mirroring that suited the old classes may confuse the new ones.
         safe = set(plan.sampling.geometry.mirror_axes) if plan.spatial_dims == source.spatial_dims else set()

@@ -72,7 +72,7 @@ class Regions:
         self.regions = regions
 
     def draw(self, rng: np.random.Generator) -> tuple[CachedCase, Region]:
-        return self.regions[rng.integers(len(self.regions))]
+        return self.regions[int(rng.integers(len(self.regions)))]
 
 
 class Sampler:

@@ -30,7 +30,9 @@ def write_simulated(data: Path, out: Path, recipe: Recipe) -> dict[str, list[Tas
     if out.exists() and (out.is_file() or any(not file.name.startswith(".") for file in out.iterdir())):
         raise InputError(f"{out} already exists and is not an empty folder. Choose another, or delete it.")
     dataset = open_dataset(data)
-    source, _ = find_layout(data)  # type: ignore[misc]  # open_dataset has refused a folder without one
+    if not (layout := find_layout(data)):
+        raise InputError(f"{data} has no image files for a manifest to name; semiweak study simulates on it in memory")
+    source, _ = layout
     classes, tasks = dataset.classes, assign(dataset.cases, recipe)
     unannotated = max(classes.values) + 1
     values = np.array([*classes.values, unannotated], np.int32)

@@ -42,6 +42,7 @@ class VolumeInferer(Inferer):
                     predicted = self._slide(slab[None], network)[0]
                 predicted = predicted[:, kept.start - seen.start : kept.stop - seen.start]
                 probabilities[:, kept] = predicted.mul_(255).round_().byte()
+                del predicted  # or it would still be held while the next slab is predicted
         return result
 
     def _slabs(self, shape: torch.Size) -> Iterator[tuple[slice, slice]]:

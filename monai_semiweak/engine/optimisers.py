@@ -1,5 +1,6 @@
 """The optimisers that a plan can name, and their schedules."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -71,6 +72,7 @@ def make_optimizer(weights: Sequence[nn.Parameter], settings: Optimiser, device:
 def learning_rate(settings: Optimiser, progress: float) -> float:
     factor = {
         "polynomial": min(0.1 + progress / WARM_UP, 1) * (1 - progress) ** 0.9,
+        "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "step": 1 if progress < 0.8 else 0.1,
         "constant": 1,
     }[settings.schedule]

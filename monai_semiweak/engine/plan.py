@@ -76,7 +76,7 @@ class Optimiser(Settings):
     name: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     weight_decay: float = Field(default=0.1, ge=0)
-    schedule: Literal["polynomial", "constant", "step"] = "polynomial"
+    schedule: Literal["polynomial", "cosine", "constant", "step"] = "polynomial"
 
 
 class Stage(Settings):

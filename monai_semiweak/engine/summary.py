@@ -7,7 +7,7 @@ import torch
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.engine.fingerprint import Fingerprint
-from monai_semiweak.engine.hardware import has_bfloat16
+from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planner import largest_labelled_extent
 from monai_semiweak.engine.recipes import unused_annotation
@@ -26,7 +26,7 @@ def describe(plan: Plan, device: torch.device) -> dict[str, str]:
         "Batches": f"{sampling.batch_size} patches of {_times(sampling.patch)}, turned up to {geometry.rotation:g}°, "
         + (f"mirrored along axes {mirrors}" if mirrors else "not mirrored"),
         "Stages": " → ".join(f"{stage.method} {stage.share / total:.0%}" for stage in plan.stages),
-        "Budget": f"{plan.budget} on {device} in {'bfloat16' if has_bfloat16(device) else 'float32'}, "
+        "Budget": f"{plan.budget} on {device} in {str(precision(device)).removeprefix('torch.')}, "
         f"{plan.optimiser.name} at {plan.optimiser.learning_rate:g}, seed {plan.seed}",
     }
 

@@ -1,5 +1,5 @@
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor, nn
 
@@ -35,7 +35,7 @@ class Method(nn.Module):
     """
 
     kinds: ClassVar[frozenset[Kind]] = frozenset(Kind)
-    head: ClassVar[str] = "linear"
+    head: ClassVar[Literal["linear", "hidden", "prototypes"]] = "linear"
     warm_start: ClassVar[bool] = True
     offline_labels: ClassVar[bool] = False
 

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from monai.networks.layers import Conv, Norm
 from torch import Tensor, nn
 
+from monai_semiweak.networks.convolution import padded_convolution
 from monai_semiweak.networks.heads import make_head
 from monai_semiweak.networks.segmenter import Segmenter
 
@@ -29,7 +30,7 @@ class LightUNet(Segmenter):
         strides = strides or [(2,) * spatial_dims] * (len(channels) - 1)
 
         def block(inputs: int, outputs: int, stride: Sequence[int] | int = 1) -> list[nn.Module]:
-            convolution = Conv[Conv.CONV, spatial_dims](inputs, outputs, 3, stride, padding=1, bias=False)
+            convolution = padded_convolution(spatial_dims, inputs, outputs, stride)
             return [convolution, Norm[Norm.BATCH, spatial_dims](outputs), nn.ReLU(inplace=True)]
 
         levels = list(zip(channels[:-1], channels[1:], strides, strict=True))

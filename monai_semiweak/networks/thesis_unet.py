@@ -8,6 +8,7 @@ from monai.networks.layers import Conv, Norm, Pool
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from monai_semiweak.networks.convolution import padded_convolution
 from monai_semiweak.networks.heads import group_norm, make_head
 from monai_semiweak.networks.segmenter import Segmenter
 from monai_semiweak.networks.shortcuts import convolve_joined
@@ -91,7 +92,7 @@ class ThesisUNet3D(_ClassicUNet):
         middle = min(max(inputs, outputs // 2), outputs)
         layers: list[nn.Module] = []
         for before, after in (inputs, middle), (middle, outputs):
-            convolution = Conv[Conv.CONV, self.spatial_dims](before, after, 3, padding=1, bias=False)
+            convolution = padded_convolution(self.spatial_dims, before, after)
             layers += [group_norm(before), convolution, nn.ReLU(inplace=True)]
         return nn.Sequential(*layers)
 

@@ -4,6 +4,7 @@ A view is a homogeneous matrix from its own voxel indices to those of its source
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,8 @@ from torch.nn import functional as F
 
 from monai_semiweak.annotations import Annotation, Region
 from monai_semiweak.annotations.instances import Instance
-from monai_semiweak.annotations.targets import Targets, place
+from monai_semiweak.annotations.placement import place_all
+from monai_semiweak.annotations.targets import Targets
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,11 @@ def view_matrix(linear: np.ndarray, centre: np.ndarray, size: Sequence[int]) -> 
 
 def footprint(matrix: np.ndarray, size: Sequence[int], shape: Sequence[int]) -> Region:
     """The part of a source of this shape that a view can touch."""
-    corners = np.array(list(itertools.product(*((-0.5, length - 0.5) for length in size))))
-    reached = corners @ matrix[:-1, :-1].T + matrix[:-1, -1]
-    start = np.clip(np.floor(reached.min(0)), 0, np.array(shape) - 1).astype(int)
-    stop = np.clip(np.ceil(reached.max(0)) + 1, start + 1, shape).astype(int)
-    return Region(tuple(start.tolist()), tuple(stop.tolist()))
+    linear, half = matrix[:-1, :-1], np.array(size) / 2
+    centres, reaches = linear @ (half - 0.5) + matrix[:-1, -1], np.abs(linear) @ half
+    start = [min(max(math.floor(low), 0), length - 1) for low, length in zip(centres - reaches, shape)]
+    stop = [min(max(math.ceil(high) + 1, at + 1), length) for high, at, length in zip(centres + reaches, start, shape)]
+    return Region(tuple(start), tuple(stop))
 
 
 class Warp:
@@ -87,7 +89,7 @@ class Warp:
         self.matrices = np.stack(matrices).astype(float)
         self.matrices[:, :-1, -1] -= [window.start for window in self.windows]
         self.extent = np.max([window.shape for window in self.windows], 0)
-        self.grid = self._grid()
+        self.grid, self.between = self._grid()
 
     def images(self, sources: Sequence[np.ndarray], mode: str = "bilinear") -> Tensor:
         """(B, channels, *size) from arrays of shape (channels, *spatial). Only the views' footprints are read."""
@@ -98,49 +100,88 @@ class Warp:
         """The views' rows of their annotations' tables, (B, *size), and where they are not padding."""
         unannotated = annotations[0].num_classes
         crops = [annotation.index[window.key] for annotation, window in zip(annotations, self.windows)]
-        shifted = self._sample([crop[None].astype(np.int16) + 1 for crop in crops], "nearest")[:, 0].long()
-        index = torch.where(shifted > 0, shifted - 1, unannotated)
+        shifted = self._sample([crop[None].astype(np.int16) + 1 for crop in crops], "nearest")[:, 0]
+        seen = shifted.clamp(max=1)
+        index, inside = shifted.sub_(seen, alpha=unannotated + 1).add_(unannotated).long(), seen.bool()
         # The nearest voxel alone would step over thin marks, so each is also carried forward to where it lands.
-        voxels, labels = (self._upload(np.concatenate(part)) for part in zip(*self._landings(crops, unannotated)))
-        landed = torch.full_like(index, -1).view(-1).scatter_reduce(0, voxels, labels, "amax").view_as(index)
-        return torch.where((index >= unannotated) & (landed >= 0), landed, index), (shifted > 0) | (landed >= 0)
+        if landings := list(self._landings(crops, unannotated)):
+            voxels, labels = (self._upload(np.concatenate(part)) for part in zip(*landings))
+            sampled = index.view(-1).index_select(0, voxels)
+            labels = torch.where(sampled < unannotated, sampled, labels)
+            index.view(-1).scatter_reduce_(0, voxels, labels, "amax", include_self=False)
+            inside.view(-1).index_fill_(0, voxels, True)
+        return index, inside
 
     def targets(self, annotations: Sequence[Annotation]) -> tuple[Targets, Tensor]:
         """The views' annotation, and where they are not padding, (B, 1, *size)."""
 
         def find_weak() -> Iterator[Instance]:
             for image, (annotation, window) in enumerate(zip(annotations, self.windows)):
-                for presence in annotation.crop(window).presences:
-                    yield from place(presence, image, np.linalg.inv(self.matrices[image]), self.size)
+                presences = annotation.crop(window).presences
+                yield from place_all(presences, image, np.linalg.inv(self.matrices[image]), self.size)
 
         index, inside = self.index(annotations)
         return Targets.from_index(index, annotations, find_weak), inside[:, None]
 
     def _landings(self, crops: Sequence[np.ndarray], unannotated: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for image, (crop, to_view) in enumerate(zip(crops, np.linalg.inv(self.matrices))):
+        for image, (crop, matrix) in enumerate(zip(crops, self.matrices)):
             marked = crop < unannotated
-            positions = np.nonzero(marked) if not marked.all() else (np.empty(0, int),) * crop.ndim
+            if marked.all() or not marked.any():
+                continue
+            positions, to_view = np.unravel_index(np.flatnonzero(marked), crop.shape), np.linalg.inv(matrix)
             moved = np.rint(to_view[:-1, :-1] @ np.stack(positions) + to_view[:-1, -1:]).astype(np.int64)
             seen = ((moved >= 0) & (moved < np.array(self.size)[:, None])).all(0)
             voxels = np.ravel_multi_index(tuple(moved[:, seen]), self.size) + image * np.prod(self.size)
             yield voxels, crop[positions][seen].astype(np.int64)
 
-    def _grid(self) -> Tensor:
-        # grid_sample wants coordinates from -1 to 1, last axis first.
-        normalised = self.matrices[:, :-1] * (2 / self.extent)[:, None]
-        normalised[:, :, -1] += 1 / self.extent - 1
-        columns = self._upload(np.ascontiguousarray(normalised[:, ::-1], np.float32))
-        grid = columns[..., -1]
+    def _grid(self) -> tuple[Tensor, Tensor | None]:
+        """Where to sample, and for a volume on a CPU, how far each sample lies towards the next slice.
+
+        A CPU samples pictures ten times faster than volumes, so a volume is laid out as one tall picture of its slices.
+        """
+        dims, extent = len(self.size), self.extent.tolist()
+        if dims == 2 or torch.device(self.device).type != "cpu":
+            # grid_sample wants coordinates from -1 to 1, last axis first.
+            normalised = self.matrices[:, :-1] * (2 / self.extent)[:, None]
+            normalised[:, :, -1] += 1 / self.extent - 1
+            return self._positions(normalised[:, ::-1]).movedim(1, -1), None
+        positions = self._positions(self.matrices[:, :-1]).flatten(2, 3)
+        (z, y, x), (depth, height, width) = positions.unbind(1), extent
+        below = z.clamp_(-1, depth).floor()
+        z -= below
+        rows = (depth + 2) * (height + 2)
+        y.clamp_(-1, height).add_(below, alpha=height + 2).add_(height + 3.5 - rows / 2).mul_(2 / rows)
+        x.add_(0.5 - width / 2).mul_(2 / width)
+        return torch.stack([x, y], 1).movedim(1, -1), z[:, None]
+
+    def _positions(self, matrices: np.ndarray) -> Tensor:
+        """(B, axes, *size): the matrices times each voxel's homogeneous position."""
+        columns = self._upload(np.ascontiguousarray(matrices, np.float32))
+        positions = columns[..., -1]
         for axis, length in enumerate(self.size):
-            along = torch.arange(length, device=self.device)[:, None] * columns[:, None, :, axis]
-            grid = grid[..., None, :] + along.view(len(along), *(1,) * axis, length, -1)
-        return grid
+            along = torch.arange(length, device=self.device) * columns[..., axis, None]
+            positions = positions[..., None] + along.view(*along.shape[:2], *(1,) * axis, length)
+        return positions
 
     def _sample(self, crops: Sequence[np.ndarray], mode: str) -> Tensor:
-        stacked = np.zeros((len(crops), len(crops[0]), *self.extent), crops[0].dtype)
+        # The tall picture has a blank row around each slice, and blank slices at its ends.
+        before, after = ((0,) * len(self.size),) * 2 if self.between is None else ((1, 1, 0), (2, 1, 0))
+        stacked = np.zeros((len(crops), len(crops[0]), *(self.extent + before + after)), crops[0].dtype)
         for slot, crop in zip(stacked, crops):
-            slot[tuple(map(slice, crop.shape))] = crop
-        return F.grid_sample(self._upload(stacked).float(), self.grid, mode, align_corners=False)
+            slot[:, *(slice(at, at + size) for at, size in zip(before, crop.shape[1:]))] = crop
+        source = self._upload(stacked).float()
+        if self.between is None:
+            return F.grid_sample(source, self.grid, mode, align_corners=False)
+        lower, upper = (
+            F.grid_sample(slices.flatten(2, 3), self.grid, mode, align_corners=False)
+            for slices in (source[:, :, :-1], source[:, :, 1:])
+        )
+        return lower.lerp_(upper, self.between.round() if mode == "nearest" else self.between).unflatten(
+            2, self.size[:2]
+        )
 
     def _upload(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+        tensor = torch.from_numpy(array)
+        if torch.device(self.device).type == "cpu":
+            return tensor
+        return tensor.pin_memory().to(self.device, non_blocking=True)

@@ -11,6 +11,7 @@ import numpy as np
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Contradiction, Region
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import classes_without_segment, read_labels, read_scan
+from monai_semiweak.data.formats.provenance import is_model_labelled
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
 from monai_semiweak.data.manifest.fields import AXES, Exhaustive
@@ -97,6 +98,12 @@ class Loader:
                 f"{file} has no segment for {', '.join(absent)}\n"
                 "If nobody looked for such a class, list it under the case's not_annotated. If a class without a "
                 "segment is always absent, write not_annotated: [] once, at the top."
+            )
+        if entry.slices is None and is_model_labelled(file):
+            raise InputError(
+                f"{file} is model-labelled, and so no annotation\n"
+                "Leave such a file out. If someone has corrected it since, declare the slices that they checked, or "
+                '"slices": "all".'
             )
         check_outlines(labels, entry.slices, self.classes, scan)
         return annotated_part(labels, entry.slices, self.classes, scan.spacing)

@@ -8,8 +8,9 @@ from PIL import Image
 from monai_semiweak.annotations import Kind, Region
 from monai_semiweak.data.checks import check_dataset
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.formats import read_scan, write_labels
+from monai_semiweak.data.formats import read_scan, write_labels, write_scan
 from monai_semiweak.data.manifest import Manifest
+from monai_semiweak.data.scan import Scan
 
 DOCS = Path(__file__).parents[3] / "docs"
 BOX = {"class": "liver", "i": [6, 17], "j": [6, 17], "k": [4, 11]}
@@ -114,8 +115,19 @@ def test_a_segmentation_without_a_class_must_say_why(folder):
     scan, classes = read_scan([folder.file(folder.volume("a.nii"))]), Classes(("background", "Liver"), (0, 1))
     write_labels(folder.truth.clip(0, 1), scan, folder.path / "a", classes, seg_nrrd=True)
     assert "no segment for tumour" in folder.manifest({"a": {"mask": "a.seg.nrrd"}}).refusal()
-    folder.manifest({"a": {"mask": "a.seg.nrrd"}}, not_annotated=[])
+    folder.manifest({"a": {"mask": "a.seg.nrrd"}}, not_annotated=[], slices="all")
     assert np.array_equal(folder.annotations()["a"].index, folder.truth.clip(0, 1))
+
+
+@pytest.mark.parametrize("ending", [".nii.gz", ".nii", ".nrrd", ".mha", ".tif", ".png"])
+def test_a_model_labelled_mask_counts_only_where_someone_vouches_for_it(folder, ending):
+    depth = slice(7, 8) if ending == ".png" else slice(None)
+    image, truth = folder.file(f"image{ending}"), folder.truth[..., depth]
+    write_scan(Scan(50 * truth[None].astype(np.uint8), np.eye(4)), image)
+    classes = Classes(("background", "liver", "tumour"), (0, 1, 2))
+    case = {"image": image.name, "mask": write_labels(truth, read_scan([image]), folder.path / "a", classes).name}
+    assert "is model-labelled" in folder.manifest({"a": case}).refusal()
+    assert np.array_equal(folder.manifest({"a": case | {"slices": "all"}}).annotations()["a"].index, truth)
 
 
 def test_boxes_are_loose_and_say_nothing_of_the_outside_by_default(folder):

@@ -1,6 +1,6 @@
 """Checks and times the CUDA path on phantoms. Fails if a model does not learn, or predicts otherwise on the CPU.
 
-python benchmarks/cuda.py [METHOD ...]
+python benchmarks/gpu.py [METHOD ...]
 """
 
 import argparse
