@@ -1,7 +1,5 @@
 # Table A10: FixMatch's learning rate schedule. Give RETOUCH's folder as --data.
 # Appendix B does not name its data or budget. These are the ones of tables 5 to 7.
-# The thesis's second row, cosine annealing, cannot be run: there is no such schedule. The polynomial one, which
-# also falls to zero, stands in its place.
 version: 1
 title: Schedule for FixMatch
 preset: con2r_retouch
@@ -14,4 +12,4 @@ score_on: validation
 slices: [24]
 methods:
   - {method: fixmatch, name: constant, changes: {optimiser: {schedule: constant}}}
-  - {method: fixmatch, name: polynomial, changes: {optimiser: {schedule: polynomial}}}
+  - {method: fixmatch, name: cosine, changes: {optimiser: {schedule: cosine}}}

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import ndimage
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from monai_semiweak.annotations.annotation import Kind
@@ -70,9 +71,16 @@ class Instances:
 
         A box takes the mean of its bags' maxima. Any other instance takes the mean of its voxels.
         """
-        maps, size = self.images * scores.shape[1] + self.labels, scores.shape[2:].numel()
-        positions = (maps * size)[self.instance_of_bag].index_select(0, self.bag_of_voxel) + self.voxels
-        values = scores.flatten().index_select(0, positions).float()
+        values = scores.flatten().index_select(0, self.positions(scores.shape)).float()
+        return self.combine(values, scores.flatten(2).mean(2, dtype=torch.float32))
+
+    def positions(self, shape: torch.Size) -> Tensor:
+        """Where each voxel's score for its instance's class lies among flattened scores of this shape."""
+        firsts = (self.images * shape[1] + self.labels) * shape[2:].numel()
+        return firsts[self.instance_of_bag].index_select(0, self.bag_of_voxel) + self.voxels
+
+    def combine(self, values: Tensor, means: Tensor) -> Tensor:
+        """`pool`, from the scores at `positions` and each whole image's mean scores, (B, C)."""
         # Each voxel's share in its bag is found without gradient, which leaves autograd one weighted sum.
         with torch.no_grad():
             tops = values.new_full(self.instance_of_bag.shape, -torch.inf)
@@ -81,21 +89,36 @@ class Instances:
             counted = (values >= tops.index_select(0, self.bag_of_voxel)).float()
         bags = _sums(values * counted, self.bag_of_voxel, len(tops)) / _sums(counted, self.bag_of_voxel, len(tops))
         totals, counts = (_sums(one, self.instance_of_bag, len(self)) for one in (bags, torch.ones_like(bags)))
-        whole = scores.sum(tuple(range(2, scores.ndim)), dtype=torch.float32).flatten()[maps] / size
-        return torch.where(counts > 0, totals / counts.clamp(min=1), whole)
+        return torch.where(counts > 0, totals / counts.clamp(min=1), means[self.images, self.labels])
 
 
 def mask_components(image: int, marks: np.ndarray, num_classes: int) -> Iterator[Instance]:
-    """The connected components of each class in one image's marks; voxels that touch at a corner are connected."""
-    for label in range(int(marks.min()), num_classes):
-        voxels = np.flatnonzero(inside := marks == label)
-        if len(voxels):
-            components, count = ndimage.label(inside, np.ones((3,) * marks.ndim))
-            numbers, bags = components.take(voxels), np.zeros_like(voxels)
-            order = numbers.argsort(kind="stable")
-            voxels, edges = voxels[order], numbers[order].searchsorted(np.arange(1, count + 2)).tolist()
-            for start, stop in zip(edges, edges[1:]):
-                yield Instance(image, label, Kind.MASK, voxels[start:stop], bags[start:stop])
+    """The connected components of each class in one image's marks; voxels that touch at a corner are connected.
+
+    Found for all classes at once, on runs along the last axis: two touch if either's first voxel touches the other.
+    """
+    if marks.min() >= num_classes:
+        return
+    padded = np.pad(marks, 1, constant_values=num_classes)
+    flat = padded.ravel()
+    edges = np.flatnonzero(flat[1:] != flat[:-1]) + 1
+    marked = flat[edges[:-1]] < num_classes
+    starts, lengths = edges[:-1][marked], np.diff(edges)[marked]
+    around = np.ravel_multi_index(tuple(np.indices((3,) * marks.ndim).reshape(marks.ndim, -1)), padded.shape)
+    neighbours = starts[:, None] + around - around[len(around) // 2]
+    touching = flat[neighbours] == flat[starts, None]
+    others = starts.searchsorted(neighbours[touching], "right") - 1
+    graph = csr_array((np.ones(len(others)), others, np.append(0, touching.sum(1).cumsum())), (len(starts),) * 2)
+    count, numbers = connected_components(graph, directed=False)
+
+    order = numbers.argsort(kind="stable")
+    starts, lengths, firsts = starts[order], lengths[order], numbers[order].searchsorted(np.arange(count))
+    offsets = lengths.cumsum() - lengths
+    unpadded = np.ravel_multi_index(tuple(np.subtract(np.unravel_index(starts, padded.shape), 1)), marks.shape)
+    voxels = (unpadded - offsets).repeat(lengths) + np.arange(lengths.sum())
+    bounds, bags = [*offsets[firsts].tolist(), len(voxels)], np.zeros_like(voxels)
+    for label, start, stop in zip(flat[starts[firsts]].tolist(), bounds, bounds[1:]):
+        yield Instance(image, label, Kind.MASK, voxels[start:stop], bags[start:stop])
 
 
 def _sums(values: Tensor, segments: Tensor, count: int) -> Tensor:

@@ -63,7 +63,7 @@ class Evaluation:
     def to_csv(self) -> str:
         """A row for each case and class, in which what is undefined is empty."""
         text = io.StringIO()
-        rows = ([_cell(value) for value in score] for score in self.scores)
+        rows = ([spreadsheet_cell(value) for value in score] for score in self.scores)
         csv.writer(text).writerows([("case", "class", *Score._fields[2:]), *rows])
         return text.getvalue()
 
@@ -162,7 +162,7 @@ def _surface_distances(
             yield label, metrics.SurfaceDistances.between(predicted[key] == label, true[key] == label, spacing.tolist())
 
 
-def _cell(value: str | float) -> str:
+def spreadsheet_cell(value: str | float) -> str:
     if isinstance(value, str):  # a spreadsheet would run these as formulas
         return f"'{value}" if value.lstrip().startswith(tuple("=+-@")) else value
     return str(value) if isinstance(value, int) else "" if np.isnan(value) else f"{value:.6g}"

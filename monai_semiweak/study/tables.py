@@ -2,10 +2,11 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+from monai_semiweak.engine.evaluation import spreadsheet_cell
 
 LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -46,15 +47,8 @@ class Table:
 
 def as_csv(rows: Sequence[Sequence[str | float]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(spreadsheet_cell, row) for row in rows)
     return text.getvalue()
-
-
-def _csv(value: str | float) -> str:
-    if isinstance(value, str):
-        # A spreadsheet would run these as formulas.
-        return "'" + value if value.lstrip().startswith(("=", "+", "-", "@")) else value
-    return "" if math.isnan(value) else f"{value:.6g}"
 
 
 def _markdown(text: str) -> str:

@@ -1,6 +1,7 @@
 """Photometric augmentation of a batch, (B, channels, *spatial), of images normalised to about unit variance."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.transforms.wrapping import Seeded, SeededTwin, plain, with_meta_of
+
+NOISE_STARTS = 2**20
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,16 @@ def jitter(images: Tensor, limits: Jitter, rng: np.random.Generator) -> Tensor:
         mode = "bilinear" if len(spatial) == 2 else "trilinear"
         images = images + F.interpolate(draw(limits.shading, 3), images.shape[2:], mode=mode, align_corners=True)
     if limits.noise:
-        generator = torch.Generator(images.device).manual_seed(int(rng.integers(2**63)))
-        noise = torch.randn(images.shape, generator=generator, device=images.device, dtype=images.dtype)
-        images = noise.mul_(draw(limits.noise)).add_(images)
+        start = int(rng.integers(NOISE_STARTS))
+        noise = _noise(1 << images.numel().bit_length(), images.device)[start : start + images.numel()]
+        images = torch.addcmul(images, noise.view(images.shape).to(images.dtype), draw(limits.noise))
     return images
+
+
+@lru_cache(maxsize=2)
+def _noise(size: int, device: torch.device) -> Tensor:
+    """Drawing Gaussian noise takes as long as all other changes together, so a batch takes a stretch of this."""
+    return torch.randn(size + NOISE_STARTS, generator=torch.Generator().manual_seed(0)).to(device)
 
 
 def _blur(images: Tensor) -> Tensor:

@@ -172,13 +172,16 @@ class Warp:
         source = self._upload(stacked).float()
         if self.between is None:
             return F.grid_sample(source, self.grid, mode, align_corners=False)
+        if mode == "nearest":
+            grid = self.grid.clone()
+            grid[..., 1].add_(self.between[:, 0].round(), alpha=2 / (source.shape[2] - 1))
+            lower = F.grid_sample(source[:, :, :-1].flatten(2, 3), grid, mode, align_corners=False)
+            return lower.unflatten(2, self.size[:2])
         lower, upper = (
             F.grid_sample(slices.flatten(2, 3), self.grid, mode, align_corners=False)
             for slices in (source[:, :, :-1], source[:, :, 1:])
         )
-        return lower.lerp_(upper, self.between.round() if mode == "nearest" else self.between).unflatten(
-            2, self.size[:2]
-        )
+        return lower.lerp_(upper, self.between).unflatten(2, self.size[:2])
 
     def _upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
-from monai_semiweak.annotations.instances import KINDS, Instances
+from monai_semiweak.annotations.instances import KINDS, Instances, mask_components
 from monai_semiweak.annotations.placement import place_all
 from monai_semiweak.annotations.targets import Targets
 
@@ -16,7 +17,7 @@ def test_a_label_batch_gives_candidates_marks_and_components():
     targets = Targets.from_labels(torch.tensor([[[[0.9999, 255, 1], [-1, 255, 0]]]]), 3)
     assert targets.marks.tolist() == [[[1, 3, 1], [3, 3, 0]]]
     assert targets.candidates.sum(1).tolist() == [[[1, 3, 1], [3, 3, 1]]]
-    assert targets.instances.labels.tolist() == [0, 1, 1]
+    assert sorted(targets.instances.labels.tolist()) == [0, 1, 1]
     assert targets.present.tolist() == [[True, True, False]]
 
 
@@ -74,3 +75,14 @@ def test_an_image_level_label_pools_the_image_where_all_of_it_is_in_view(way, of
     columns = way * np.arange(4) + offset
     expected = [scores[0, 1, :, columns].mean().item()] if columns.max() < width else []
     assert Instances.of(place_all(presences, 0, to_view, (3, width))).pool(scores).tolist() == pytest.approx(expected)
+
+
+def test_components_are_those_of_scipy():
+    rng = np.random.default_rng(0)
+    for shape in [(9, 14), (1, 7), (5, 1), (6, 7, 8), (1, 5, 5)] * 8:
+        marks = rng.choice(4, shape, p=rng.dirichlet([0.7] * 4)).astype(np.uint8)
+        expected = set()
+        for label in range(3):
+            pieces, count = ndimage.label(marks == label, np.ones((3,) * len(shape)))
+            expected |= {(label, *np.flatnonzero(pieces == piece + 1)) for piece in range(count)}
+        assert sorted((one.label, *one.voxels) for one in mask_components(0, marks, 3)) == sorted(expected)
