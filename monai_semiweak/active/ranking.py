@@ -71,7 +71,10 @@ def suggest(
 
 
 def profile(case: Case, model: Model | None = None, axis: int | None = None) -> Profile:
-    scan, annotation = case.load()
+    try:
+        scan, annotation = case.load()
+    except InputError as error:
+        raise InputError(f"{case.name}: {error}") from error
     stack = Stack.of(scan, model, axis)
     image = stack.slices(stack.image)
     looks = _thumbnails(image)

@@ -14,6 +14,8 @@ from monai_semiweak.errors import InputError
 
 def load_plan(bundle: Path | str) -> Plan:
     folder = RunFolder(Path(bundle))
+    if Path(bundle).suffix.lower() == ".zip" and Path(bundle).is_file():
+        raise InputError(f"{bundle} is an archive. Unzip it, and give the folder that it holds")
     if not folder.plan.is_file():
         raise InputError(f"{bundle} is not a trained bundle: it has no configs/plan.json. `semiweak train` makes one")
     return Plan.load(folder.plan)

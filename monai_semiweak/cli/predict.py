@@ -8,7 +8,7 @@ import click
 @click.argument("images", type=click.Path(exists=True, path_type=Path))
 @click.option("--out", required=True, type=Path, metavar="DIR", help="The folder for the label files.")
 @click.option("--seg-nrrd", is_flag=True, help="Write 3D Slicer segmentations, with names and colours.")
-@click.option("--overwrite", is_flag=True, help="Replace files that are already in DIR.")
+@click.option("--overwrite", is_flag=True, help="Replace earlier predictions in DIR.")
 @click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
 def predict(run: Path, images: Path, out: Path, seg_nrrd: bool, overwrite: bool, device: str | None) -> None:
     """Segment IMAGES, a file or a folder, with the bundle RUN.

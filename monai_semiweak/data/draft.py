@@ -88,6 +88,8 @@ def _pair(folder: Path, notes: list[str]) -> dict[str, dict[str, Path | list[Pat
     for key, files in sorted(found.items()):
         name, images = "_".join(key) or folder.name, files.pop("image")
         stems = {split_ending(image)[0] for image in images}
+        if name.isdigit() and len(stems) == 1 and name in min(stems):  # scan7 says more than 7
+            name = min(stems)
         channels = len(stems) == len(images) and all(re.search(r"_000\d$", stem) for stem in stems)
         if not images:
             problems += [f"{file} has no image of the same name" for role in files.values() for file in role]
@@ -107,7 +109,7 @@ def _pair(folder: Path, notes: list[str]) -> dict[str, dict[str, Path | list[Pat
 
 def _walk(folder: Path, notes: list[str], depth: int = 0) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX", "contact_sheet.png")):
+        if path.name.startswith((".", "__MACOSX")):
             continue
         if path.is_dir() and _HELD_OUT.fullmatch(path.name):
             notes.append(f"Left out {path.name}/, which looks like test data or predictions.")

@@ -7,6 +7,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from monai_semiweak.data.formats import find_scans, label_path, read_scan, write_labels
+from monai_semiweak.data.formats.guards import reading
+from monai_semiweak.data.formats.provenance import is_model_labelled
 from monai_semiweak.engine.model import Model
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
@@ -36,6 +38,8 @@ class FolderPredictor:
             for name, paths in tqdm(self.scans.items(), unit="scan", disable=None, leave=False):
                 try:
                     scan = read_scan(paths)
+                    if self.model.plan.spatial_dims == 3 and min(scan.shape) == 1:
+                        raise InputError(f"{paths[0]} is a single slice, but this model segments volumes")
                     labels = self.model.segment(scan)
                 except InputError as error:
                     problems.append(str(error))
@@ -58,8 +62,15 @@ class FolderPredictor:
         for target in targets:
             if target.resolve() in inputs:
                 raise InputError(f"the prediction would replace the image {target}; choose another output folder")
+            if target.exists() and not _is_prediction(target):
+                raise InputError(f"{target} exists, and may be annotation; choose another output folder")
             if target.exists() and not self.overwrite:
                 raise InputError(f"{target} exists; choose another output folder, or add --overwrite to replace it")
+
+
+def _is_prediction(path: Path) -> bool:
+    with reading(path):
+        return is_model_labelled(path)
 
 
 def scans_for(model: Model, images: Path | str | None) -> dict[str, tuple[Path, ...]]:

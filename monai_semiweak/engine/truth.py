@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.formats import list_images, read_label_map, segment_names, split_ending
+from monai_semiweak.data.formats import is_segmentation, list_images, read_label_map, segment_names, split_ending
 from monai_semiweak.data.layouts import MANIFEST_NAMES, find_layout
 from monai_semiweak.data.layouts.dataset_json import read_label_names
 from monai_semiweak.data.manifest import Manifest
@@ -53,12 +53,19 @@ def pair_up(predictions: Path, truth: Path, classes: Mapping[str, int] | None, s
     described_by = truth if not files else None if classes else _description_near(truth)
     manifest = _read_description(described_by) if described_by else None
     listed = {e.mask.resolve(): (name, e) for name, e in manifest.cases.items() if e.mask} if manifest else {}
+    if listed and described_by and described_by.parent == truth.resolve():  # images may lie beside the masks
+        files = []
     if not (files := files or list(listed)):
         raise InputError(f"{truth} holds no label files. Give a label file, a folder of them, or a dataset.")
 
     def case_of(file: Path) -> str:
+        """A prediction is named after its truth, its case or, as `predict` does, its image."""
         stem = split_ending(file)[0]
-        return stem if stem in predicted or file.resolve() not in listed else listed[file.resolve()][0]
+        if file.resolve() not in listed:
+            return stem
+        case, entry = listed[file.resolve()]
+        image = split_ending(entry.image[0])[0]
+        return next((name for name in (stem, case, image, image.removesuffix("_0000")) if name in predicted), case)
 
     def settings_of(file: Path) -> Settings:
         own = Settings()
@@ -140,12 +147,20 @@ def _counts(path: Path) -> tuple[np.ndarray, np.ndarray]:
 def _values_in(pairs: Sequence[Pair], ignored: set[int]) -> dict[str, int]:
     """Each value in the files as a class. One that looks like a mark for unannotated voxels is refused."""
     names: dict[int, str] = {}
+    segments: dict[int, str] = {}
     predicted: set[int] = set()
     doubtful: dict[int, Path] = {}
     for pair in pairs:
         predicted.update(_counts(pair.prediction)[0].tolist())
         values, counts = _counts(pair.truth)
-        names |= {value: name for name, value in segment_names(pair.truth).items()}
+        for name, value in segment_names(pair.truth).items():
+            # A plain label map has only values to go by, and Slicer gives them out in the order of drawing.
+            if segments.setdefault(value, name).casefold() != name.casefold() and not is_segmentation(pair.prediction):
+                raise InputError(
+                    f"the value {value} is {name!r} in {pair.truth}, but {segments[value]!r} in an earlier truth. "
+                    f'Give each class with its value in the predictions, as in --class "{name}={value}".'
+                )
+        names |= segments
         for value, share in zip(values.tolist(), counts / counts.sum()):
             names.setdefault(value, str(value))
             if value < 0 or value == 255 or share > 0.5:

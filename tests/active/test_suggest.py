@@ -85,3 +85,11 @@ def test_the_command_ranks_a_plain_folder_and_draws_it(tmp_path):
 
     Image.new("L", (4, 4)).save(tmp_path / "sheet.png")
     assert "is not a contact sheet" in CliRunner().invoke(main, command).output
+
+
+def test_a_bad_case_is_named():
+    def load():
+        raise InputError("its mask is damaged")
+
+    with pytest.raises(InputError, match=r"^b: its mask"):
+        suggest([case(), Case("b", load, "b")], 1)

@@ -123,3 +123,21 @@ def test_weights_that_hold_code_are_refused(finished, tmp_path):
     torch.save({"head.weight": RunFolder(tmp_path)}, RunFolder(tmp_path / "model").weights)
     with pytest.raises(InputError, match="more than weights"):
         load_model(tmp_path / "model")
+
+
+@pytest.mark.parametrize(("ending", "options"), [(".nii", []), (".seg.nrrd", ["--seg-nrrd"])])
+def test_overwrite_replaces_predictions_but_no_annotation(finished, ball_data, semiweak, tmp_path, ending, options):
+    command = "predict", finished.root, ball_data / "images" / CASE, "--out", tmp_path, "--overwrite", *options
+    assert semiweak(*command).exit_code == semiweak(*command).exit_code == 0
+    drawn = tmp_path / f"Mustermann8{ending}"
+    sitk.WriteImage(sitk.ReadImage(ball_data / "truth" / CASE), drawn)
+    before = drawn.read_bytes()
+    assert "may be annotation" in semiweak(*command).output and drawn.read_bytes() == before
+
+
+def test_a_slice_for_a_3d_model_and_a_zipped_bundle_are_refused(finished, semiweak, tmp_path):
+    image, archive = tmp_path / "a.nii", tmp_path / "model.zip"
+    nib.save(nib.Nifti1Image(np.eye(16, dtype=np.float32)[..., None], np.eye(4)), image)
+    zipfile.ZipFile(archive, "w").close()
+    assert "single slice" in semiweak("predict", finished.root, image, "--out", tmp_path / "out").output
+    assert "Unzip" in semiweak("predict", archive, image, "--out", tmp_path / "out").output

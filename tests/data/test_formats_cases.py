@@ -79,3 +79,10 @@ def test_nothing_to_find(tmp_path):
         find_scans(touch(tmp_path, *LITTER), 1)
     with pytest.raises(InputError, match="does not exist"):
         find_scans(tmp_path / "absent", 1)
+
+
+def test_segmentations_and_contact_sheets_beside_scans_are_no_scans(tmp_path):
+    touch(tmp_path, "a.nrrd", "contact_sheet.png", "suggestions.png")
+    for name in "a.seg.nrrd", "Segmentation.seg.nrrd":
+        (tmp_path / name).write_text("NRRD0004\nSegment0_Name:=liver\n\n")
+    assert find_scans(tmp_path, 1) == {"a": (tmp_path / "a.nrrd",)}

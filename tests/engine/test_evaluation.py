@@ -151,3 +151,22 @@ def test_csv_keeps_names_as_text_and_overwrites_nothing(folders, tmp_path):
 def test_evaluation_loads_no_torch():
     code = "import sys, monai_semiweak.engine.score_table; print({'torch', 'monai', 'SimpleITK'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_plain_folder_s_masks_pair_with_predictions_named_after_its_images(tmp_path):
+    save(tmp_path / "data" / "a_image.nii", cube(70))
+    save(tmp_path / "data" / "a_mask.nii", cube())
+    save(tmp_path / "predicted" / "a_image.nii", cube(shift=1))
+    assert CliRunner().invoke(main, ["draft", str(tmp_path / "data")]).exit_code == 0
+    assert evaluate(tmp_path / "predicted", tmp_path / "data").mean_dice == 0.75
+
+
+def test_segments_drawn_in_different_orders_need_their_values_named(folders):
+    labels = (cube() + cube(2, shift=5)).astype(np.uint8)
+    for case, names, drawn in ("a", ("liver", "spleen"), labels), ("b", ("spleen", "liver"), (3 - labels) % 3):
+        save(folders[0] / f"{case}.nii", labels)
+        classes = Classes(("background", *names), (0, 1, 2))
+        write_labels(drawn, Scan(drawn[None], AFFINE), folders[1] / case, classes, seg_nrrd=True)
+    with pytest.raises(InputError, match="--class"):
+        evaluate(*folders)
+    assert evaluate(*folders, classes={"liver": 1, "spleen": 2}).mean_dice == 1

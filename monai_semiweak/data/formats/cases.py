@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from monai_semiweak.data.formats.files import ENDINGS, is_dicom_slice, list_images, split_ending
+from monai_semiweak.data.formats.files import ENDINGS, is_dicom_slice, is_segmentation, list_images, split_ending
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.errors import InputError
@@ -57,8 +57,12 @@ def _candidates(path: Path, num_channels: int) -> list[Path]:
         if other := next((file for file in images if file.is_dir()), None):
             raise InputError(f"{path} holds both DICOM files and the series {other.name}. Give each series a folder.")
         return [path if path.name not in ("", "..") else path.resolve()]
+    images = [file for file in images if not is_segmentation(file)]  # Slicer saves them beside their scans
     if not images:
-        raise InputError(f"{path} holds no images. Expected DICOM folders or files ending in {', '.join(ENDINGS)}.")
+        raise InputError(
+            f"{path} holds no images. Give the folder that they lie in directly: "
+            f"DICOM folders, or files ending in {', '.join(ENDINGS)}."
+        )
     return images
 
 

@@ -13,6 +13,7 @@ PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp")
 DICOM = (".dcm", ".dicom", ".ima")
 ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM)
 
+_CONTACT_SHEETS = ("contact_sheet.png", "suggestions.png")  # our commands draw them, perhaps among the scans
 _SLICER_FIELD = re.compile(rb"\nSegment(0|ation)_\w+:=")
 # A segmentation renamed to .nrrd still is one, unless its names are Slicer's defaults and so say nothing.
 _NAMED_SEGMENT = re.compile(rb"\nSegment\d+_Name:=(?!Segment_\d)")
@@ -36,7 +37,7 @@ def ending(path: Path) -> str:
 
 def is_image(path: Path) -> bool:
     """Whether `path` is an image or label file, or a folder that holds a DICOM series."""
-    if path.name.startswith("."):
+    if path.name.startswith(".") or path.name in _CONTACT_SHEETS:
         return False
     if path.is_dir():
         return any(map(is_dicom_slice, path.iterdir()))

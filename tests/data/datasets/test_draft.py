@@ -68,3 +68,10 @@ def test_a_segmentation_joins_the_one_image_beside_it_and_255_is_unannotated(fol
     folder.volume("a/Segmentation.nii", folder.painted(7, elsewhere=255))
     assert "Took [255]" in draft(folder).output
     assert np.array_equal(folder.annotations()["a_ct"].index, folder.painted(7, elsewhere=3))
+
+
+def test_a_case_is_not_named_by_its_number_alone(folder):
+    for name in "scan7.nii", "images/8.nii":
+        folder.volume(name)
+    draft(folder)
+    assert {case.name for case in folder.open().cases} == {"scan7", "8"}
