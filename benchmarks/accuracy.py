@@ -115,6 +115,7 @@ def main() -> None:
     parser.add_argument("--draws", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=10.0)
     parser.add_argument("--results", type=Path, default=Path(__file__).with_suffix(".csv"))
+    parser.add_argument("--keep", type=Path, help="keep the runs and predictions in this folder")
     parser.add_argument("--plot", type=Path, help="draw Dice against slices on hippocampus into this file")
     args = parser.parse_args()
 
@@ -122,8 +123,8 @@ def main() -> None:
         args.results.write_text(",".join([*Cell._fields, "dice", "steps"]) + "\n")
     for draw, task, method in itertools.product(args.draws, args.tasks, args.methods):
         if (cell := Cell(task, method, args.minutes, draw)) not in results_in(args.results):
-            with tempfile.TemporaryDirectory() as folder:
-                row = (*cell, *measure(cell, args.material, Path(folder)))
+            with tempfile.TemporaryDirectory() as scratch:
+                row = (*cell, *measure(cell, args.material, (args.keep or Path(scratch)) / "-".join(map(str, cell))))
             with args.results.open("a") as file:
                 print(*row, sep=",", file=file)
     print(table(results_in(args.results)))

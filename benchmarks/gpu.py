@@ -18,6 +18,7 @@ import torch
 from monai_semiweak import bundle
 from monai_semiweak.bundle.loading import load_network
 from monai_semiweak.data.phantoms import make_phantom, write_phantoms
+from monai_semiweak.engine import journal
 from monai_semiweak.engine.model import Model
 from monai_semiweak.log import logger
 from monai_semiweak.methods import METHODS
@@ -34,7 +35,9 @@ def time_steps(data: Path, out: Path, method: str) -> tuple[float, float]:
     marks = []
 
     def on_step(progress: float) -> None:
-        marks.append((1000 * time.perf_counter(), sum("synchronizing" in str(one.message) for one in heard)))
+        # The journal waits 200 times in a run, which in one this short is at every step.
+        waits = sum("synchronizing" in str(one.message) and one.filename != journal.__file__ for one in heard)
+        marks.append((1000 * time.perf_counter(), waits))
         if progress >= 1:
             raise Finished
 

@@ -99,13 +99,13 @@ def mask_components(image: int, marks: np.ndarray, num_classes: int) -> Iterator
     """
     if marks.min() >= num_classes:
         return
-    padded = np.pad(marks, 1, constant_values=num_classes)
+    padded = np.pad(np.ascontiguousarray(marks), 1, constant_values=num_classes)
     flat = padded.ravel()
     edges = np.flatnonzero(flat[1:] != flat[:-1]) + 1
     marked = flat[edges[:-1]] < num_classes
     starts, lengths = edges[:-1][marked], np.diff(edges)[marked]
-    around = np.ravel_multi_index(tuple(np.indices((3,) * marks.ndim).reshape(marks.ndim, -1)), padded.shape)
-    neighbours = starts[:, None] + around - around[len(around) // 2]
+    around = (np.indices((3,) * marks.ndim).reshape(marks.ndim, -1).T - 1) @ padded.strides // padded.itemsize
+    neighbours = starts[:, None] + around
     touching = flat[neighbours] == flat[starts, None]
     others = starts.searchsorted(neighbours[touching], "right") - 1
     graph = csr_array((np.ones(len(others)), others, np.append(0, touching.sum(1).cumsum())), (len(starts),) * 2)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch.nn import functional as F
 
 from monai_semiweak.annotations import Annotation, Kind
@@ -26,6 +27,7 @@ class Fingerprint:
         centres: (C, 3), where each class was marked, from -0.5 to 0.5 across the image; NaN if it was not.
         widths: (C,), in millimetres, the root of the area that each class has in a slice; NaN likewise.
         labelled_shapes: the sizes of the regions that have image-level labels and nothing stronger.
+        scribbled: for each class that was marked, whether its marks stop short of its edge.
         dense: whether every voxel's class is known.
     """
 
@@ -38,6 +40,7 @@ class Fingerprint:
     widths: np.ndarray
     kinds: frozenset[Kind]
     labelled_shapes: tuple[tuple[int, ...], ...]
+    scribbled: tuple[bool, ...]
     dense: bool
 
 
@@ -51,7 +54,7 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
 
     count = annotation.num_classes
     centres, widths = np.full((count, 3), np.nan), np.full(count, np.nan)
-    marked = [np.empty((len(channels), 0), np.float32)]
+    marked, scribbled = [np.empty((len(channels), 0), np.float32)], []
     for label in range(1, count) if Kind.MASK in annotation.kinds else ():
         mask = annotation.index == label
         if volume := np.count_nonzero(mask):
@@ -60,6 +63,7 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
             # Annotated slices may lie along any axis: it is the one that the fewest are needed along.
             across = int(np.argmin([len(extent) for extent in extents]))
             widths[label] = np.sqrt(volume / len(extents[across]) * spacing.prod() / spacing[across])
+            scribbled.append(_is_scribbled(annotation.slice(across, extents[across][len(extents[across]) // 2]), label))
             box = tuple(slice(extent[0], extent[-1] + 1) for extent in extents)
             marked.append(np.stack([thin_out(channel[box][mask[box]], 500) for channel in channels]))
 
@@ -74,5 +78,13 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
         widths=widths,
         kinds=annotation.kinds - (set() if regions else {Kind.IMAGE}),
         labelled_shapes=tuple({region.shape for region in regions}),
+        scribbled=tuple(scribbled),
         dense=bool(annotation.index.max() < count),
     )
+
+
+def _is_scribbled(plane: Annotation, label: int) -> bool:
+    """Whether most of what borders the class's marks may still be that class."""
+    mask = plane.index == label
+    rim = plane.table[plane.index[ndimage.binary_dilation(mask) & ~mask], label]
+    return bool(2 * rim.sum() > len(rim))

@@ -37,7 +37,9 @@ def make_plan(
 ) -> Plan:
     kinds = frozenset().union(*(case.kinds for case in cases))
     steps = budget.steps or (budget.minutes or 0) * STEPS_PER_MINUTE
-    stages = stages_for(method, dense=all(case.dense for case in cases), steps=steps)
+    marks = [scribbled for case in cases for scribbled in case.scribbled]
+    dense, scribbles = all(case.dense for case in cases), 2 * sum(marks) > len(marks) and dataset.classes.background
+    stages = stages_for(method, dense=dense, scribbles=scribbles, steps=steps)
     method_type = METHODS[stages[-1].method]
 
     native = np.median([case.spacing for case in cases], 0)

@@ -24,14 +24,16 @@ def check_method(method: str) -> None:
         raise InputError(f"unknown method {method!r}; choose from auto, {', '.join(METHODS)}")
 
 
-def stages_for(method: str, *, dense: bool = False, steps: float = 6000) -> tuple[Stage, ...]:
+def stages_for(method: str, *, dense: bool = False, scribbles: bool = False, steps: float = 6000) -> tuple[Stage, ...]:
     """`steps` is about how many the budget allows."""
     check_method(method)
     if method in ("auto", "self_training"):
         # A stage teaches the next only if it had time to converge, so both their number and their length grow.
         rounds = min(int(math.sqrt(steps / 120)), MAX_ROUNDS) if steps >= 400 and not dense else 0
         rounds = max(rounds, int(method == "self_training"))
-        return (Stage(method="supervised"), *[Stage(method="self_training")] * rounds)
+        # Scribbles never show an edge, and structures that are learned from them come out too large.
+        options = {"sharpen": 4.0, "background": 2.0} if scribbles else {}
+        return (Stage(method="supervised"), *[Stage(method="self_training", options=options)] * rounds)
     if METHODS[method].warm_start:
         return Stage(method="supervised", share=WARM_START_SHARE), Stage(method=method, share=1 - WARM_START_SHARE)
     return (Stage(method=method),)

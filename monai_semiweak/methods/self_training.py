@@ -18,16 +18,24 @@ class SelfTraining(Method):
     Args:
         paste: the share of batches in which patches trade a block.
         sharpen: the power to which the teacher's probabilities are raised.
+        background: the factor on the teacher's probability of background, before that.
         weight: of the pseudo-labels' losses.
     """
 
     offline_labels = True
 
     def __init__(
-        self, network: Segmenter, setup: Setup, *, paste: float = 0.5, sharpen: float = 2.0, weight: float = 1.0
+        self,
+        network: Segmenter,
+        setup: Setup,
+        *,
+        paste: float = 0.5,
+        sharpen: float = 2.0,
+        background: float = 1.0,
+        weight: float = 1.0,
     ) -> None:
         super().__init__(network, setup)
-        self.paste, self.sharpen, self.weight = paste, sharpen, weight
+        self.paste, self.sharpen, self.background, self.weight = paste, sharpen, background, weight
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if batch.pseudo_labels is None:
@@ -42,6 +50,7 @@ class SelfTraining(Method):
 
         allowed = (batch.targets.candidates & batch.inside).view(torch.uint8)
         target = batch.pseudo_labels**self.sharpen * allowed
+        target[:, 0] *= self.background**self.sharpen
         target = target / (target.sum(1, keepdim=True) + TINY)
         labelled, probabilities = target.sum(1, keepdim=True), class_probabilities(logits)
         cross_entropy = -(target * (probabilities + TINY).log()).sum() / labelled.sum().clamp(min=1)

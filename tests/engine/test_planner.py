@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.dataset import Classes, Dataset
@@ -14,7 +15,7 @@ from monai_semiweak.engine.planner import make_plan
 CPU = torch.device("cpu")
 
 
-def cases_of(shape=(24, 24, 24), spacing=(1, 1, 1), sides=(0, 0), dense=False, air=None):
+def cases_of(shape=(24, 24, 24), spacing=(1, 1, 1), sides=(0, 0), dense=False, air=None, scribbles=False):
     """A bright ball above a dim one, moved by `sides` from the midline."""
     voxels, rng, found = np.moveaxis(np.indices(shape), 0, -1) / shape, np.random.default_rng(0), []
     for _ in range(6):
@@ -22,6 +23,8 @@ def cases_of(shape=(24, 24, 24), spacing=(1, 1, 1), sides=(0, 0), dense=False, a
         labels = np.select([np.linalg.norm(voxels - centre, axis=-1) < 0.2 for centre in centres], [1, 2])
         image = np.array([10 if air is None else air, 200, 100])[labels] + rng.normal(0, 2, shape)
         labels[..., 1::2] = labels[..., 1::2] if dense else 255
+        if scribbles:
+            labels[~ndimage.binary_erosion(labels % 255 > 0, np.ones((3, 3, 1))) & (labels > 0)] = 255
         scan = Scan(image[None].astype(np.float32), np.diag([*spacing, 1.0]))
         found.append(fingerprint(None, scan, Annotation.from_labels(labels, 3)))
     return found
@@ -53,6 +56,11 @@ def test_auto_relabels_more_often_with_more_time_and_never_dense_labels():
     counts = [len(plan_for(cases_of(), steps=steps).stages) for steps in (50, 600, 6000, 10**6)]
     assert counts[0] == 1 and counts == sorted(set(counts))
     assert [stage.method for stage in plan_for(cases_of(dense=True)).stages] == ["supervised"]
+
+
+def test_only_scribbles_lean_towards_background():
+    assert plan_for(cases_of(scribbles=True)).stages[-1].options["background"] > 1
+    assert not plan_for(cases_of()).stages[-1].options
 
 
 def test_auto_and_supervised_differ_only_in_what_they_learn_from():
