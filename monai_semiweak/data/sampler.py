@@ -93,7 +93,7 @@ class Sampler:
         device: torch.device | str = "cpu",
     ) -> None:
         self.sampling, self.pseudo_labels, self.device = sampling, pseudo_labels, device
-        self.patch = np.array(sampling.patch)
+        self.patch = sampling.patch
         self.spacing = spacing[-len(self.patch) :]
         self.pools: dict[Kind, Anchors | Regions] = {
             Kind.MASK: Anchors({case: case.anchors for case in cases}, background, sampling.foreground)
@@ -149,16 +149,20 @@ class Sampler:
         case, region = self.pools[kind].draw(rng)
         dims = len(self.patch)
         layer = int(rng.integers(region.start[0], region.stop[0])) if dims == 2 else slice(None)
-        start, stop, shape = (np.array(values[-dims:]) for values in (region.start, region.stop, case.shape))
+        axes = list(zip(region.start[-dims:], region.stop[-dims:], case.shape[-dims:], self.patch))
         geometry = self.sampling.geometry
-        fits = (stop - start <= self.patch).all()
+        fits = all(stop - start <= patch for start, stop, _, patch in axes)
         if kind is Kind.IMAGE and fits:
             # An image-level label holds only for the whole image, so no corner may turn out of sight.
             geometry = Geometry(mirror_axes=geometry.mirror_axes)
         linear = random_linear(geometry, self.spacing, rng)
         # Views may hang over the image's edge a little, so that small images do not always sit in the same place.
-        slack = np.abs(shape - self.patch) / 2 + (0 if kind is Kind.IMAGE else self.patch / 8 * bool(geometry.zoom))
-        play = np.abs(self.patch - (stop - start)) / 2 * (0.75 if fits else 1)
-        target, middle = (start + stop - 1) / 2, (shape - 1) / 2
-        low, high = (np.clip(target + way * play, middle - slack, middle + slack) for way in (-1, 1))
-        return case, layer, view_matrix(linear, rng.uniform(low, high), self.sampling.patch)
+        overhang = 1 / 8 if geometry.zoom and kind is not Kind.IMAGE else 0
+        centre = []
+        for start, stop, size, patch in axes:
+            slack = abs(size - patch) / 2 + patch * overhang
+            play = abs(patch - stop + start) / 2 * (0.75 if fits else 1)
+            offset = (start + stop - size) / 2
+            low, high = (min(max(offset + way * play, -slack), slack) for way in (-1, 1))
+            centre.append((size - 1) / 2 + rng.uniform(low, high))
+        return case, layer, view_matrix(linear, np.array(centre), self.patch)

@@ -49,10 +49,10 @@ def random_linear(geometry: Geometry, spacing: Sequence[float], rng: np.random.G
     if rng.random() >= geometry.prob:
         return linear
     turn = np.diag(np.exp(geometry.zoom * rng.uniform(-1, 1) + geometry.stretch * rng.uniform(-1, 1, dims)))
-    for plane in itertools.combinations(range(dims), 2):
-        angle = np.radians(geometry.rotation * rng.uniform(-1, 1))
-        rotation = np.eye(dims)
-        rotation[np.ix_(plane, plane)] = [[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]
+    for i, j in itertools.combinations(range(dims), 2):
+        angle, rotation = math.radians(geometry.rotation * rng.uniform(-1, 1)), np.eye(dims)
+        rotation[i, i] = rotation[j, j] = math.cos(angle)
+        rotation[i, j], rotation[j, i] = -math.sin(angle), math.sin(angle)
         turn = rotation @ turn
     return (turn * np.array(spacing) / np.array(spacing)[:, None]) @ linear
 
