@@ -31,12 +31,13 @@ COMMANDS = (
 def write_dataset(folder: Path, cases: int, shape: tuple[int, ...], spacing: tuple[float, ...]) -> None:
     # Imported here, in a process of its own, since a command's peak memory starts from that of its parent.
     from benchmarks.speed_scans import CLASSES, organs
-    from monai_semiweak.data.formats import write_labels, write_scan
+    from monai_semiweak.data.formats import write_scan
+    from monai_semiweak.data.scan import Scan
 
     for seed in range(cases + 2):
         (scan, labels), split = organs(shape, spacing, seed), "Tr" if seed < cases else "Ts"
         write_scan(scan, folder / f"images{split}" / f"case{seed}_0000.nii.gz")
-        write_labels(labels, scan, folder / f"labels{split}" / f"case{seed}", CLASSES)
+        write_scan(Scan(labels[None], scan.affine), folder / f"labels{split}" / f"case{seed}.nii.gz")
     labels = dict(zip(CLASSES.names, CLASSES.values))
     description = {"channel_names": {0: "MRI"}, "labels": labels, "numTraining": cases, "file_ending": ".nii.gz"}
     (folder / "dataset.json").write_text(json.dumps(description))
