@@ -11,6 +11,7 @@ from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.sampler import Sampling
 from monai_semiweak.engine.fingerprint import Fingerprint
+from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.plan import Budget, Inference, Network, Plan
 from monai_semiweak.engine.recipes import stages_for
 from monai_semiweak.engine.symmetry import mirror_axes
@@ -21,9 +22,9 @@ from monai_semiweak.transforms.views import Strong
 
 # Slices this many times thicker than their pixels share too little for 3D kernels to pay.
 THICK_SLICES = 3
-# Two CPU cores take about ten such steps a second, and so does a modest GPU with its larger ones.
+# Two CPU cores take about ten such steps a second in bfloat16, and so does a modest GPU with its larger ones.
 CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 125_000, 2_000_000
-STEPS_PER_MINUTE = 600
+STEPS_PER_MINUTE, STEPS_PER_MINUTE_IN_FLOAT32 = 600, 250
 # The share of each side of a scan that a patch should show.
 PATCH_SPAN = 0.4
 # A scan is predicted in further views until they hold this many voxels: half a second on two cores.
@@ -36,7 +37,8 @@ def make_plan(
     dataset: Dataset, cases: Sequence[Fingerprint], method: str, budget: Budget, device: torch.device
 ) -> Plan:
     kinds = frozenset().union(*(case.kinds for case in cases))
-    steps = budget.steps or (budget.minutes or 0) * STEPS_PER_MINUTE
+    pace = STEPS_PER_MINUTE_IN_FLOAT32 if precision(device) is torch.float32 else STEPS_PER_MINUTE
+    steps = budget.steps or (budget.minutes or 0) * pace
     marks = [scribbled for case in cases for scribbled in case.scribbled]
     dense, scribbles = all(case.dense for case in cases), 2 * sum(marks) > len(marks) and dataset.classes.background
     stages = stages_for(method, dense=dense, scribbles=scribbles, steps=steps)

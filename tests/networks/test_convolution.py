@@ -18,3 +18,13 @@ def test_a_thin_map_has_the_gradient_of_float32(shape, stride):
     with autocast(device):
         convolution(image).float().square().sum().backward()
     assert (convolution.weight.grad - expected).norm() < 0.02 * expected.norm()
+
+
+@pytest.mark.parametrize("stride", [1, (1, 2, 2)])
+def test_one_small_volume_is_predicted_as_torch_does(stride):
+    torch.manual_seed(0)
+    convolution, image = (
+        place(padded_convolution(3, 4, 8, stride).eval(), torch.device("cpu")),
+        torch.randn(1, 4, 5, 7, 9),
+    )
+    torch.testing.assert_close(convolution(image), F.conv3d(image, convolution.weight, None, stride, 1))
