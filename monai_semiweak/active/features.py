@@ -39,8 +39,8 @@ class SliceFeatures:
             return patches
         if not 0 <= index - self._start < len(self._slab):
             self._load_slab(self.model, index)
-        learned = F.normalize(self._slab[index - self._start], dim=0)
-        return torch.cat([patches, learned / math.sqrt(LEARNED_SCALE)])
+        learned = self._slab[index - self._start]
+        return torch.cat([patches, learned * (LEARNED_SCALE * learned.square().sum(0)).clamp(min=1e-24).rsqrt()])
 
     def _load_slab(self, model: Model, index: int) -> None:
         slices = self.stack.slices(self.stack.image)

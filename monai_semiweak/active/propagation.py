@@ -22,6 +22,7 @@ from monai_semiweak.errors import InputError
 
 RADIUS = 3
 SPREAD = 2.5
+FAINTEST = 50  # fainter weights than exp(-50) would be denormal, and slow
 SETTLED = 0.995  # a voxel this sure of the first class needs no more work
 
 
@@ -80,9 +81,12 @@ def _carry(belief: Tensor, before: Tensor, here: Tensor) -> Tensor:
     before, belief = (F.pad(one[None], (RADIUS,) * 4, "replicate")[0] for one in (before, belief))
     offsets = list(product(range(2 * RADIUS + 1), repeat=2))
     windows = [np.s_[:, y : y + height, x : x + width] for y, x in offsets]
-    distances = torch.stack([(here - before[window]).square_().sum(0) for window in windows])
+    distances, difference = torch.empty(len(windows), height, width), torch.empty(here.shape)
+    for distance, window in zip(distances, windows):
+        torch.sum(torch.sub(here, before[window], out=difference).square_(), 0, out=distance)
     distances += (torch.tensor(offsets) - RADIUS).square().sum(1)[:, None, None] / (2 * SPREAD**2)
+    weights = torch.sub(distances.amin(0), distances, out=distances).clamp_(min=-FAINTEST).exp_()
     total = torch.zeros(len(belief), height, width)
-    for weight, window in zip(distances.neg_().softmax(0), windows):
+    for weight, window in zip(weights, windows):
         total.addcmul_(belief[window], weight)
-    return F.normalize(total, p=1, dim=0)
+    return total / total.sum(0).clamp(min=1e-12)
