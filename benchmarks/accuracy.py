@@ -4,6 +4,7 @@
 
 MATERIAL holds `data/` with the public datasets, and `tools/` with `make_task.py` and `score.py`, which draw and score
 independently of the product. Each result is added to a CSV file, and what that already holds is not run again.
+Minutes on a CPU with bfloat16 hold over twice the steps of those on one without, so the two are kept apart.
 """
 
 import argparse
@@ -17,7 +18,10 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
+import torch
 from matplotlib.figure import Figure
+
+from monai_semiweak.engine.hardware import precision
 
 TASKS = {
     "hippocampus_6": "hippocampus --slices 6",
@@ -36,6 +40,7 @@ class Cell(NamedTuple):
     task: str
     method: str
     minutes: float
+    precision: str
     draw: int
 
 
@@ -51,7 +56,7 @@ def measure(cell: Cell, material: Path, folder: Path) -> tuple[float, int]:
         output_of("semiweak", "simulate", source, "--out", data, *options, "--seed", cell.draw)
     else:
         output_of(sys.executable, material / "tools/make_task.py", source, data, *options, "--draw", cell.draw)
-    settings = ("--method", cell.method, "--minutes", cell.minutes, "--seed", cell.draw)
+    settings = ("--method", cell.method, "--minutes", cell.minutes, "--seed", cell.draw, "--device", "cpu")
     output_of("semiweak", "train", data, "--out", run, *settings)
     output_of("semiweak", "predict", run, source / "imagesTs", "--out", predicted)
     dice = output_of(sys.executable, material / "tools/score.py", predicted, source / "labelsTs").split()[-1]
@@ -64,36 +69,37 @@ def rows_of(path: Path) -> list[dict[str, str]]:
 
 def results_in(path: Path) -> dict[Cell, float]:
     return {
-        Cell(row["task"], row["method"], float(row["minutes"]), int(row["draw"])): float(row["dice"])
+        Cell(row["task"], row["method"], float(row["minutes"]), row["precision"], int(row["draw"])): float(row["dice"])
         for row in rows_of(path)
     }
 
 
-def by_draw(results: dict[Cell, float]) -> dict[tuple[str, float, str], list[float]]:
+def by_draw(results: dict[Cell, float]) -> dict[tuple[str, str, str], list[float]]:
+    """Scores by task, budget and method."""
     groups = defaultdict(list)
-    for cell in sorted(results, key=lambda cell: (cell.task, -cell.minutes, cell.method, cell.draw)):
-        groups[cell.task, cell.minutes, cell.method].append(results[cell])
+    for cell in sorted(results, key=lambda cell: (cell.task, -cell.minutes, cell.precision, cell.method, cell.draw)):
+        groups[cell.task, f"{cell.minutes:g} min, {cell.precision}", cell.method].append(results[cell])
     return groups
 
 
 def table(results: dict[Cell, float]) -> str:
-    lines = ["| Task | Minutes | Method | Dice | By draw |", "|---|--:|---|--:|---|"]
-    for (task, minutes, method), scores in by_draw(results).items():
+    lines = ["| Task | Budget | Method | Dice | By draw |", "|---|---|---|--:|---|"]
+    for (task, budget, method), scores in by_draw(results).items():
         draws = ", ".join(f"{score:.1f}" for score in scores)
-        lines.append(f"| `{task}` | {minutes:g} | `{method}` | {mean(scores):.1f} | {draws} |")
+        lines.append(f"| `{task}` | {budget} | `{method}` | {mean(scores):.1f} | {draws} |")
     return "\n".join(lines)
 
 
 def plot(results: dict[Cell, float], dataset: str, path: Path) -> None:
-    """Dice against annotated slices, with a line for each method and time that was run at several budgets."""
+    """Dice against annotated slices, with a line for each method and budget that was run at several counts."""
     figure = Figure(figsize=(5, 3.4), layout="constrained")
     axes, curves = figure.subplots(), defaultdict(dict)
-    for (task, minutes, method), scores in by_draw(results).items():
-        name, _, budget = task.partition("_")
-        if name == dataset and budget.isdigit():
-            curves[f"{method}, {minutes:g} min"][int(budget)] = mean(scores)
-        elif name == dataset and budget == "dense":
-            axes.axhline(mean(scores), color="grey", linestyle="--", label=f"dense labels, {minutes:g} min")
+    for (task, budget, method), scores in by_draw(results).items():
+        name, _, slices = task.partition("_")
+        if name == dataset and slices.isdigit():
+            curves[f"{method}, {budget}"][int(slices)] = mean(scores)
+        elif name == dataset and slices == "dense":
+            axes.axhline(mean(scores), color="grey", linestyle="--", label=f"dense labels, {budget}")
     for label, curve in curves.items():
         if len(curve) > 1:
             axes.plot(*zip(*sorted(curve.items())), marker="o", label=label)
@@ -121,8 +127,9 @@ def main() -> None:
 
     if not args.results.exists():
         args.results.write_text(",".join([*Cell._fields, "dice", "steps"]) + "\n")
+    dtype = str(precision(torch.device("cpu"))).removeprefix("torch.")
     for draw, task, method in itertools.product(args.draws, args.tasks, args.methods):
-        if (cell := Cell(task, method, args.minutes, draw)) not in results_in(args.results):
+        if (cell := Cell(task, method, args.minutes, dtype, draw)) not in results_in(args.results):
             with tempfile.TemporaryDirectory() as scratch:
                 row = (*cell, *measure(cell, args.material, (args.keep or Path(scratch)) / "-".join(map(str, cell))))
             with args.results.open("a") as file:
