@@ -127,7 +127,7 @@ def largest_labelled_extent(cases: Sequence[Fingerprint]) -> np.ndarray:
 def _batch_voxels(device: torch.device, steps: float) -> float:
     if device.type == "cuda":
         return GPU_BATCH_VOXELS * min(torch.cuda.get_device_properties(device).total_memory / 8e9, 1)
-    # Past a quarter of an hour, larger patches do more good than more steps.
+    # In a long run, larger patches do more good than more steps.
     return CPU_BATCH_VOXELS * float(np.clip(math.sqrt(steps / 9000), 1, 4))
 
 
