@@ -67,6 +67,11 @@ class Targets:
         return self.candidates.shape[1]
 
     @cached_property
+    def marks_on_cpu(self) -> np.ndarray:
+        """The first use waits for a GPU."""
+        return self.marks.cpu().numpy()
+
+    @cached_property
     def weak_instances(self) -> Instances:
         """Points, boxes and image-level labels."""
         return Instances.of(self._weak).to(self.marks.device)
@@ -74,7 +79,7 @@ class Targets:
     @cached_property
     def instances(self) -> Instances:
         """The weak instances, and the masks' connected components."""
-        marks = self.marks.cpu().numpy().astype(np.min_scalar_type(self.num_classes))
+        marks = self.marks_on_cpu.astype(np.min_scalar_type(self.num_classes))
         for point in (instance for instance in self._weak if instance.kind is Kind.POINT):
             marks[point.image].flat[point.voxels] = self.num_classes
         masks = [found for image, one in enumerate(marks) for found in mask_components(image, one, self.num_classes)]

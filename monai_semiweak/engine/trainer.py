@@ -49,7 +49,10 @@ class StageTrainer(Trainer):
         position, seed, rank = self.clock.position, self.clock.plan.seed, distributed.rank()
 
         def draw(step: int) -> Batch:
-            return self.sampler.batch(np.random.default_rng((seed, step, BATCH_STREAM, rank)))
+            batch = self.sampler.batch(np.random.default_rng((seed, step, BATCH_STREAM, rank)))
+            if self.method.needs_components:
+                _ = batch.targets.marks_on_cpu  # Fetched ahead, so that the step need not wait for the GPU.
+            return batch
 
         with closing(batches_from(position.step, draw, device)) as batches:
             while (progress := distributed.share(self.clock.stage_progress)) < 1:

@@ -13,7 +13,7 @@ from monai_semiweak.annotations.targets import Targets
 def all_boxes(targets: Targets, include_background: bool = False) -> Instances:
     """The given boxes, and the tight box of each connected component."""
     boxes = [instance for instance in targets.find_weak() if instance.kind is Kind.BOX]
-    for image, marks in enumerate(targets.marks.cpu().numpy()):
+    for image, marks in enumerate(targets.marks_on_cpu):
         implied = [
             Presence(label, Kind.BOX, region, tuple(axis for axis, size in enumerate(region.shape) if size > 1))
             for label, region in derive.boxes(marks, range(not include_background, targets.num_classes))
@@ -28,7 +28,7 @@ def all_points(targets: Targets, include_background: bool = False) -> Tensor:
     for instance in targets.find_weak():
         if instance.kind is Kind.POINT:
             points[instance.image, instance.label].flat[instance.voxels] = True
-    for image, marks in enumerate(targets.marks.cpu().numpy()):
+    for image, marks in enumerate(targets.marks_on_cpu):
         for label, position in derive.points(marks, range(not include_background, targets.num_classes)):
             points[image, label, *position] = True
     return torch.as_tensor(points).to(targets.marks.device)

@@ -11,6 +11,7 @@ class BoxProjection(Method):
     """Tian et al. (appendix C.5): the prediction touches every line of each box, and stays within the boxes."""
 
     kinds = frozenset({Kind.MASK, Kind.BOX})
+    needs_components = True
 
     def __init__(self, network: Segmenter, setup: Setup, *, weight: float = 1.0) -> None:
         super().__init__(network, setup)

@@ -20,6 +20,7 @@ class DecoupledSemanticPrototypes(Method):
     """
 
     head = "prototypes"
+    needs_components = True
 
     def __init__(
         self,

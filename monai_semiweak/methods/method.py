@@ -32,12 +32,14 @@ class Method(nn.Module):
         head: the network's own head; see `make_head`.
         warm_start: whether a supervised stage comes first.
         offline_labels: whether batches carry the previous stage's predictions.
+        needs_components: whether a loss looks for the masks' connected components, which is work for the CPU.
     """
 
     kinds: ClassVar[frozenset[Kind]] = frozenset(Kind)
     head: ClassVar[Literal["linear", "hidden", "prototypes"]] = "linear"
     warm_start: ClassVar[bool] = True
     offline_labels: ClassVar[bool] = False
+    needs_components: ClassVar[bool] = False
 
     def __init__(self, network: Segmenter, setup: Setup) -> None:
         super().__init__()

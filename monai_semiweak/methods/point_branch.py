@@ -11,6 +11,7 @@ class EuclideanPoints(Method):
     """Appendix C.5: a second head regresses each class's distance to its points."""
 
     kinds = frozenset({Kind.MASK, Kind.POINT})
+    needs_components = True
 
     def __init__(self, network: Segmenter, setup: Setup, *, weight: float = 1.0) -> None:
         super().__init__(network, setup)
