@@ -126,6 +126,7 @@ class Plan(Settings):
         note: shown at the top of the model's card and report.
         method: what was asked for. `stages` is what runs.
         validation_share, holdout_share: of the annotated patients, kept to choose a checkpoint and to give a score.
+        background_bias: what a new network adds to the logit of the first class, so that structures need evidence.
         fill_boxes: whether boxes count as coarse masks, which is how boxes alone are learned from.
         validations: how often in each stage the validation cases are scored, if there are any.
         max_validation_cases: keeps validation from eating a short budget.
@@ -147,6 +148,7 @@ class Plan(Settings):
     network: Network
     optimiser: Optimiser = Optimiser()
     dice_weight: float = Field(default=1.0, ge=0)
+    background_bias: float = 0.0
     fill_boxes: bool = False
     validations: PositiveInt = 2
     max_validation_cases: PositiveInt | None = None
@@ -211,7 +213,11 @@ class Plan(Settings):
         return sizes | self.network.model_dump(mode="json", exclude={"name"}, exclude_none=True)
 
     def build_network(self) -> networks.Segmenter:
-        return getattr(networks, self.network.name)(**self.network_arguments)
+        network = getattr(networks, self.network.name)(**self.network_arguments)
+        if self.network.head != "prototypes":  # which has no bias
+            *_, bias = network.head.parameters()
+            bias.data[0] += self.background_bias
+        return network
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

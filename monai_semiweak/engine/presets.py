@@ -12,7 +12,7 @@ from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 
 # An experiment states these in full, so that nothing of the planner's own recipe slips into it.
-REPLACED = {"sampling", "strong", "optimiser", "inference"}
+REPLACED = {"background_bias", "sampling", "strong", "optimiser", "inference"}
 
 
 class Preset(Settings):

@@ -11,6 +11,7 @@ from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.fingerprint import fingerprint
 from monai_semiweak.engine.plan import Budget
 from monai_semiweak.engine.planner import make_plan
+from monai_semiweak.engine.presets import Preset
 
 CPU = torch.device("cpu")
 
@@ -64,6 +65,14 @@ def test_a_slower_cpu_gets_fewer_rounds_in_its_minutes_and_as_many_in_its_steps(
         monkeypatch.setattr("monai_semiweak.engine.hardware.has_bfloat16", lambda _, fast=fast: fast)
         rounds[fast] = len(plan_for(cases, minutes=10).stages), len(plan_for(cases, steps=6000).stages)
     assert rounds[False][0] < rounds[True][0] and rounds[False][1] == rounds[True][1]
+
+
+@pytest.mark.parametrize("method", ["auto", "mean_taught"])
+def test_a_new_network_predicts_background_where_it_has_no_evidence(method):
+    plan = plan_for(cases_of(), method=method)
+    torch.manual_seed(0)
+    assert plan.build_network().eval()(torch.zeros(1, 1, *plan.sampling.patch)).softmax(1)[:, 0].min() > 0.9
+    assert Preset.named("con2r_brats").apply(plan, None).background_bias == 0
 
 
 def test_only_scribbles_lean_towards_background():

@@ -25,7 +25,11 @@ STUDY = {
     "test": 2,
     "slices": [2],
     "steps": 3,
-    "changes": {"network": {"channels": [4, 4], "strides": [[2, 2]]}, "sampling": {"batch_size": 2}},
+    "changes": {
+        "network": {"channels": [4, 4], "strides": [[2, 2]]},
+        "sampling": {"batch_size": 2},
+        "background_bias": 0,  # or three steps would predict nothing to score
+    },
     "methods": ["supervised", "self_training", {"method": "dsp", "mixes": ["box"]}],
     "minutes": {"mask": 5, "box": 1},
 }
