@@ -28,6 +28,7 @@ class Fingerprint:
         widths: (C,), in millimetres, the root of the area that each class has in a slice; NaN likewise.
         labelled_shapes: the sizes of the regions that have image-level labels and nothing stronger.
         scribbled: for each class that was marked, whether its marks stop short of its edge.
+        background_voxels: how many are marked as the first class.
         dense: whether every voxel's class is known.
     """
 
@@ -41,6 +42,7 @@ class Fingerprint:
     kinds: frozenset[Kind]
     labelled_shapes: tuple[tuple[int, ...], ...]
     scribbled: tuple[bool, ...]
+    background_voxels: int
     dense: bool
 
 
@@ -79,6 +81,7 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
         kinds=annotation.kinds - (set() if regions else {Kind.IMAGE}),
         labelled_shapes=tuple({region.shape for region in regions}),
         scribbled=tuple(scribbled),
+        background_voxels=int(np.count_nonzero(annotation.index == 0)),
         dense=bool(annotation.index.max() < count),
     )
 

@@ -29,9 +29,9 @@ STEPS_PER_MINUTE, STEPS_PER_MINUTE_IN_FLOAT32 = 600, 250
 PATCH_SPAN = 0.4
 # A scan is predicted in further views until they hold this many voxels: half a second on two cores.
 VOXELS_OF_ALL_VIEWS, MAX_TURNS = 3_000_000, 4
-# Odds of about 50 to 1. At even odds, tissue that no annotation shows is as likely a structure as not, and
-# self-training grows that guess into a false one.
-BACKGROUND_BIAS = 4.0
+# Little marked background leaves whole tissues unseen. At even odds a network guesses structures there, and
+# self-training grows them, so it starts at about 50 to 1. With more, that would only make lesions come out too small.
+BACKGROUND_BIAS, LITTLE_BACKGROUND = 4.0, 100_000
 WINDOW_VOXELS = {2: 512**2, 3: 128**3}
 WEAK_JITTER = Jitter(brightness=0.2, contrast=0.2, shift=0.2, gamma=0.3, sharpness=0.5, shading=0.2, noise=0.1)
 
@@ -80,6 +80,7 @@ def make_plan(
     stage_voxels = steps * batch_voxels / len(stages)
     scan_voxels = shape.prod() * (extent[0] / native[0] if dims == 2 else 1)
     turns = _turns(min(VOXELS_OF_ALL_VIEWS, stage_voxels / 20) / scan_voxels)
+    unseen_tissue = Kind.MASK in kinds and sum(case.background_voxels for case in cases) < LITTLE_BACKGROUND
     return Plan(
         classes=dataset.classes,
         channels=dataset.channels,
@@ -111,7 +112,7 @@ def make_plan(
             strides=strides,
             head=method_type.head,
         ),
-        background_bias=BACKGROUND_BIAS if dataset.classes.background else 0,
+        background_bias=BACKGROUND_BIAS if dataset.classes.background and unseen_tissue and not dense else 0,
         fill_boxes=Kind.MASK not in kinds,
         max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
         inference=Inference(

@@ -75,6 +75,10 @@ def test_a_new_network_predicts_background_where_it_has_no_evidence(method):
     assert Preset.named("con2r_brats").apply(plan, None).background_bias == 0
 
 
+def test_much_marked_background_needs_no_bias():
+    assert plan_for(cases_of(shape=(40, 40, 40))).background_bias == 0
+
+
 def test_only_scribbles_lean_towards_background():
     assert plan_for(cases_of(scribbles=True)).stages[-1].options["background"] > 1
     assert not plan_for(cases_of()).stages[-1].options
