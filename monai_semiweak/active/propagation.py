@@ -22,7 +22,7 @@ from monai_semiweak.errors import InputError
 
 RADIUS = 3
 SPREAD = 2.5
-FAINTEST = 50  # fainter weights than exp(-50) would be denormal, and slow
+FAINTEST = 50  # a floor of exp(-50) keeps weights clear of denormal numbers, which are slow
 SETTLED = 0.995  # a voxel this sure of the first class needs no more work
 
 

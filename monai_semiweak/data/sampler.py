@@ -93,8 +93,7 @@ class Sampler:
         device: torch.device | str = "cpu",
     ) -> None:
         self.sampling, self.pseudo_labels, self.device = sampling, pseudo_labels, device
-        self.patch = sampling.patch
-        self.spacing = spacing[-len(self.patch) :]
+        self.spacing = spacing[-len(sampling.patch) :]
         self.pools: dict[Kind, Anchors | Regions] = {
             Kind.MASK: Anchors({case: case.anchors for case in cases}, background, sampling.foreground)
         }
@@ -115,7 +114,7 @@ class Sampler:
     def batch(self, rng: np.random.Generator) -> Batch:
         kinds = self._mix(rng)
         cases, layers, matrices = zip(*(self._view(kind, rng) for kind in kinds))
-        flat = len(self.patch) == 2
+        flat = len(self.sampling.patch) == 2
         annotations = [case.annotation.slice(0, z) if flat else case.annotation for case, z in zip(cases, layers)]
         warp = Warp(matrices, [annotation.shape for annotation in annotations], self.sampling.patch, self.device)
         image = warp.images([case.image[:, z] for case, z in zip(cases, layers)])
@@ -147,9 +146,9 @@ class Sampler:
     def _view(self, kind: Kind, rng: np.random.Generator) -> tuple[CachedCase, int | slice, np.ndarray]:
         """A case, its slice if the model is 2D, and a view that holds the drawn region, or else lies within it."""
         case, region = self.pools[kind].draw(rng)
-        dims = len(self.patch)
+        dims = len(self.sampling.patch)
         layer = int(rng.integers(region.start[0], region.stop[0])) if dims == 2 else slice(None)
-        axes = list(zip(region.start[-dims:], region.stop[-dims:], case.shape[-dims:], self.patch))
+        axes = list(zip(region.start[-dims:], region.stop[-dims:], case.shape[-dims:], self.sampling.patch))
         geometry = self.sampling.geometry
         fits = all(stop - start <= patch for start, stop, _, patch in axes)
         if kind is Kind.IMAGE and fits:
@@ -165,4 +164,4 @@ class Sampler:
             offset = (start + stop - size) / 2
             low, high = (min(max(offset + way * play, -slack), slack) for way in (-1, 1))
             centre.append((size - 1) / 2 + rng.uniform(low, high))
-        return case, layer, view_matrix(linear, np.array(centre), self.patch)
+        return case, layer, view_matrix(linear, np.array(centre), self.sampling.patch)

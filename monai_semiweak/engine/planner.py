@@ -80,7 +80,8 @@ def make_plan(
     stage_voxels = steps * batch_voxels / len(stages)
     scan_voxels = shape.prod() * (extent[0] / native[0] if dims == 2 else 1)
     turns = _turns(min(VOXELS_OF_ALL_VIEWS, stage_voxels / 20) / scan_voxels)
-    unseen_tissue = Kind.MASK in kinds and sum(case.background_voxels for case in cases) < LITTLE_BACKGROUND
+    marked_background = sum(case.background_voxels for case in cases)
+    unseen_tissue = Kind.MASK in kinds and not dense and marked_background < LITTLE_BACKGROUND
     return Plan(
         classes=dataset.classes,
         channels=dataset.channels,
@@ -112,7 +113,7 @@ def make_plan(
             strides=strides,
             head=method_type.head,
         ),
-        background_bias=BACKGROUND_BIAS if dataset.classes.background and unseen_tissue and not dense else 0,
+        background_bias=BACKGROUND_BIAS if dataset.classes.background and unseen_tissue else 0,
         fill_boxes=Kind.MASK not in kinds,
         max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
         inference=Inference(
