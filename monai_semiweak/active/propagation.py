@@ -6,8 +6,6 @@ slice before, which follows a structure as it drifts, and costs the same for eac
 
 from __future__ import annotations
 
-from itertools import product
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -77,16 +75,19 @@ def _around(mask: Tensor) -> tuple[slice, ...] | None:
 
 def _carry(belief: Tensor, before: Tensor, here: Tensor) -> Tensor:
     """Each voxel's mean of the beliefs near it on the slice before, weighted by likeness and nearness."""
-    height, width = here.shape[1:]
-    before, belief = (F.pad(one[None], (RADIUS,) * 4, "replicate")[0] for one in (before, belief))
-    offsets = list(product(range(2 * RADIUS + 1), repeat=2))
-    windows = [np.s_[:, y : y + height, x : x + width] for y, x in offsets]
-    distances, difference = torch.empty(len(windows), height, width), torch.empty(here.shape)
-    for distance, window in zip(distances, windows):
-        torch.sum(torch.sub(here, before[window], out=difference).square_(), 0, out=distance)
-    distances += (torch.tensor(offsets) - RADIUS).square().sum(1)[:, None, None] / (2 * SPREAD**2)
-    weights = torch.sub(distances.amin(0), distances, out=distances).clamp_(min=-FAINTEST).exp_()
-    total = torch.zeros(len(belief), height, width)
-    for weight, window in zip(weights, windows):
-        total.addcmul_(belief[window], weight)
+    steps = torch.arange(-RADIUS, RADIUS + 1).square() / (2 * SPREAD**2)
+    lengths, features, beliefs = map(_shifted, (before.square().sum(0, keepdim=True), before, belief))
+    # |here - before|² but for |here|², which all of a voxel's neighbours share. That leaves one pass a feature.
+    distances = torch.add(lengths[0], (steps[:, None] + steps)[..., None, None], out=torch.empty(lengths.shape[1:]))
+    for theirs, own in zip(features, here):
+        distances.addcmul_(theirs, own, value=-2)
+    weights = torch.sub(distances.flatten(0, 1).amin(0), distances, out=distances).clamp_(min=-FAINTEST).exp_()
+    total = torch.zeros(belief.shape)
+    for y, x in np.ndindex(weights.shape[:2]):
+        total.addcmul_(beliefs[:, y, x], weights[y, x])
     return total / total.sum(0).clamp(min=1e-12)
+
+
+def _shifted(maps: Tensor) -> Tensor:
+    """(channels, height, width) as seen from each offset in reach: (channels, offsets, offsets, height, width)."""
+    return F.pad(maps[None], (RADIUS,) * 4, "replicate")[0].unfold(1, maps.shape[1], 1).unfold(2, maps.shape[2], 1)
