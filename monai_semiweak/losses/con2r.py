@@ -16,7 +16,7 @@ EPSILON = 1e-7
 # Powers of two are several times quicker than `exp` on some processors.
 LOG2_E = math.log2(math.e)
 # Pairs held at once. A processor wants them in its cache; an accelerator wants few, large kernels.
-CPU_TILE, ACCELERATOR_TILE = 2**18, 2**24
+CPU_TILE, ACCELERATOR_TILE = 2**20, 2**24
 
 
 class Samples(NamedTuple):
