@@ -29,23 +29,26 @@ class Muon(torch.optim.AdamW):
 
     def __init__(self, weights: Sequence[nn.Parameter], lr: float, weight_decay: float) -> None:
         super().__init__(weights, lr, weight_decay=weight_decay, fused=True)
-        # Only AdamW's kernel can skip a step that overflowed float16, so the loss scaler has to do it.
-        self._step_supports_amp_scaling = False
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> Any:
-        (group,) = self.param_groups
+        """Under a loss scaler, call its `unscale_` first."""
+        (group,), overflows = self.param_groups, getattr(self, "found_inf", None)
         for weight in group["params"]:
             if weight.grad is not None and weight.ndim > 2 and min(weight.shape[:2]) >= MIN_WIDTH:
                 state = self.state[weight]
                 if not state:  # AdamW looks for a step in every state that it loads.
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+                before = [] if overflows is None else [(one, one.clone()) for one in (weight, state["momentum"])]
                 ahead = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).movedim(1, -1)
                 update = orthogonalised(ahead.flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.movedim(1, -1).sub_(
                     update.view(ahead.shape), alpha=group["lr"] * STEP_SIZE * max(update.shape) ** 0.5
                 )
+                # A step that overflowed float16 is undone, since asking whether to skip it would wait for the GPU.
+                for new, old in before:
+                    new.copy_(old.where(overflows > 0, new))
                 weight.grad = None
         return super().step(closure)
 

@@ -1,8 +1,6 @@
 """The boxes and points that a batch's masks imply (section 6.1.1), along with those that were given."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from monai_semiweak.annotations import Kind, Presence, derive
 from monai_semiweak.annotations.instances import Instances
@@ -22,7 +20,7 @@ def all_boxes(targets: Targets, include_background: bool = False) -> Instances:
     return Instances.of(boxes).to(targets.marks.device)
 
 
-def all_points(targets: Targets, include_background: bool = False) -> Tensor:
+def all_points(targets: Targets, include_background: bool = False) -> np.ndarray:
     """(B, C, *spatial), true at the given points and at the medoid of each connected component."""
     points = np.zeros(targets.candidates.shape, bool)
     for instance in targets.find_weak():
@@ -31,4 +29,4 @@ def all_points(targets: Targets, include_background: bool = False) -> Tensor:
     for image, marks in enumerate(targets.marks_on_cpu):
         for label, position in derive.points(marks, range(not include_background, targets.num_classes)):
             points[image, label, *position] = True
-    return torch.as_tensor(points).to(targets.marks.device)
+    return points

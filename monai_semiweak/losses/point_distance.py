@@ -11,10 +11,9 @@ from monai_semiweak.losses.candidate import masked_mean
 from monai_semiweak.losses.implied import all_points
 
 
-def euclidean_distances(points: Tensor) -> Tensor:
+def euclidean_distances(points: np.ndarray) -> np.ndarray:
     """The distance in voxels to the nearest point of each map in `points`, (N, *spatial). Each must hold one."""
-    distances = [ndimage.distance_transform_edt(~one) for one in points.cpu().numpy()]
-    return torch.as_tensor(np.array(distances, np.float32).reshape(points.shape)).to(points.device)
+    return np.array([ndimage.distance_transform_edt(~one) for one in points], np.float32).reshape(points.shape)
 
 
 def geodesic_distances(points: Tensor, images: Tensor, contrast: float = 10.0, rounds: int = 2) -> Tensor:
@@ -51,14 +50,19 @@ class PointDistanceLoss(_Loss):
         self, output: Tensor, targets: Targets, image: Tensor | None = None, mask: Tensor | None = None
     ) -> Tensor:
         """`output` is (B, C, *spatial). Geodesic distances need the `image`. `mask` says which voxels count."""
+
+        def upload(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(output.device, non_blocking=True)
+
         points = all_points(targets, self.include_background)
-        images, labels = points.flatten(2).any(2).nonzero(as_tuple=True)
+        held = points.any(tuple(range(2, points.ndim)))
+        images, labels = map(upload, np.nonzero(held))
         if not self.contrast:
-            distances = euclidean_distances(points[images, labels])
+            distances = upload(euclidean_distances(points[held]))
         elif image is None:
             raise ValueError("geodesic distances need the image")
         else:
-            distances = geodesic_distances(points[images, labels], image.detach()[images], self.contrast)
+            distances = geodesic_distances(upload(points[held]), image.detach()[images], self.contrast)
         distances = distances / distances.amax(list(range(1, distances.ndim)), keepdim=True).clamp(min=1)
         counted = torch.ones_like(distances, dtype=torch.bool) if mask is None else mask[images, 0]
         return masked_mean((output[images, labels].float() - distances).square(), counted)

@@ -32,3 +32,20 @@ def test_kernels_take_an_orthogonal_step_and_the_rest_adamws():
     moved = (ours.weight - before).detach()
     assert (moved * (theirs.weight - before)).sum() > 0
     assert torch.linalg.svdvals(moved.flatten(1)) == pytest.approx(0.01 * STEP_SIZE * 12, rel=0.4)
+
+
+def test_a_step_that_overflows_leaves_no_trace():
+    torch.manual_seed(0)
+    ours = nn.Conv2d(16, 16, 3)
+    plain, images = copy.deepcopy(ours), torch.randn(2, 16, 8, 8, generator=torch.Generator().manual_seed(1))
+    optimizer, scaler = Muon(list(ours.parameters()), 0.01, 0.1), torch.amp.GradScaler("cpu")
+    for factor in 1, torch.inf, 1:
+        scaler.scale(factor * ours(images).square().mean()).backward()
+        scaler.unscale_(optimizer)
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+    optimizer = Muon(list(plain.parameters()), 0.01, 0.1)
+    for _ in range(2):
+        step(plain, optimizer)
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
 from monai_semiweak.annotations.targets import Targets
@@ -193,3 +195,39 @@ def test_con2rs_defaults_are_the_thesiss_at_its_patch():
     method = build("con2r", (32, 110, 110))
     assert (method.num_samples, method.receptive_size, method.both_views) == (3375, 32, False)
     assert build("con2r", (200, 200)).receptive_size == build("con2r", (16, 160, 160)).receptive_size == 16
+
+
+def on_meta(holder, **changes):
+    tensors = {
+        key: value.to("meta", non_blocking=True) for key, value in vars(holder).items() if torch.is_tensor(value)
+    }
+    return replace(holder, **tensors, **changes)
+
+
+class NoBlockingUploads(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        result = operation(*args, **(kwargs or {}))
+        if operation is torch.ops.aten._to_copy.default and args[0].is_cpu and result.is_meta:
+            assert kwargs.get("non_blocking")
+        return result
+
+
+@pytest.mark.parametrize("name", sorted(METHODS))
+def test_a_step_never_waits_for_its_device(name, monkeypatch):
+    # The meta device holds no values, so whatever would wait for a GPU's fails on it.
+    monkeypatch.setattr(torch, "autocast", lambda *args, **kwargs: nullcontext())
+    method = build(name).to("meta")
+
+    def step():
+        batch = batch_of([kind for kind in Kind if kind in method.kinds])
+        targets = on_meta(batch.targets)
+        if method.needs_components:
+            vars(targets)["marks_on_cpu"] = batch.targets.marks_on_cpu
+        sum(method(on_meta(batch, targets=targets)).values()).backward()
+        with torch.no_grad():
+            method.after_step()
+
+    step()  # The first may upload what later ones reuse.
+    with NoBlockingUploads():
+        step()
+    assert next(method.network.parameters()).grad.is_meta
