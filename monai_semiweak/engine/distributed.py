@@ -1,6 +1,7 @@
 """Several processes under `torchrun`. The first decides and writes everything; the others only add their gradients."""
 
 import atexit
+import gc
 import os
 from datetime import timedelta
 from typing import Any
@@ -27,8 +28,14 @@ def join(name: str | torch.device | None) -> torch.device:
     if several and not dist.is_initialized():
         # Messages go by gloo, so that they never wait for a GPU.
         dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
-        atexit.register(dist.destroy_process_group)
+        atexit.register(_leave)
     return device
+
+
+def _leave() -> None:
+    # An uncollected trainer would keep gloo's threads alive, and one that outlives Python aborts the process.
+    gc.collect()
+    dist.destroy_process_group()
 
 
 def rank() -> int:
