@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -125,6 +126,12 @@ class Sampler:
         return replace(
             batch, pseudo_labels=warp.images([self._probabilities(c)[:, z] for c, z in zip(cases, layers)]) / 255
         )
+
+    def unaugmented(self) -> Sampler:
+        """Draws at the same places, and at most mirrors."""
+        plain = copy.copy(self)
+        plain.sampling = replace(self.sampling, geometry=replace(self.sampling.geometry, prob=0), jitter=Jitter())
+        return plain
 
     def _probabilities(self, case: CachedCase) -> np.ndarray:
         """Zeros for a case that there was no time to label."""

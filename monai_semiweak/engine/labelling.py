@@ -43,8 +43,10 @@ def find_one_piece(model: Model, cases: Iterable[CachedCase]) -> tuple[int, ...]
     return one_piece_classes(seen, classes)
 
 
-def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> dict[CachedCase, PseudoLabel]:
-    """Each case's probabilities, without what its annotation rules out, and without stray pieces of an organ."""
+def pseudo_label(
+    model: Model, cases: Iterable[CachedCase], folder: Path
+) -> tuple[dict[CachedCase, PseudoLabel], tuple[int, ...]]:
+    """Each case's probabilities, without what its annotation rules out or an organ's stray pieces; and the organs."""
     plan, stored, seen = model.plan, {}, []
     for number, case in enumerate(cases):
         probabilities, annotation = model.probabilities(case.image), case.annotation
@@ -68,7 +70,7 @@ def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> dic
             # Background that was taken for a structure is the background most worth seeing again.
             mistakes = [draw_anchors(~stray, 1)]
         found[case] = PseudoLabel(folder, array, np.concatenate([draw_anchors(labels, len(plan.classes)), *mistakes]))
-    return found
+    return found, one_piece
 
 
 def _labels(probabilities: torch.Tensor) -> np.ndarray:

@@ -33,13 +33,13 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         """Under a loss scaler, call its `unscale_` first."""
-        (group,), overflows = self.param_groups, getattr(self, "found_inf", None)
+        (group,), overflows = self.param_groups, getattr(self, "found_inf", 0)
         for weight in group["params"]:
             if weight.grad is not None and weight.ndim > 2 and min(weight.shape[:2]) >= MIN_WIDTH:
                 state = self.state[weight]
                 if not state:  # AdamW looks for a step in every state that it loads.
                     state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-                before = [] if overflows is None else [(one, one.clone()) for one in (weight, state["momentum"])]
+                before = [(one, one.clone()) for one in (weight, state["momentum"]) if torch.is_tensor(overflows)]
                 ahead = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM).movedim(1, -1)
                 update = orthogonalised(ahead.flatten(1))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])

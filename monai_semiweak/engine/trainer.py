@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from monai.engines import Trainer
+from torch.optim.swa_utils import update_bn
 
 from monai_semiweak.data.batch import Batch
 from monai_semiweak.data.sampler import Sampler
@@ -19,7 +20,9 @@ from monai_semiweak.methods import Method
 
 MAX_GRADIENT_NORM = 12.0
 # Keep apart the random numbers of a batch, a stage and a step that have the same number.
-BATCH_STREAM, STAGE_STREAM, STEP_STREAM = range(3)
+BATCH_STREAM, STAGE_STREAM, STEP_STREAM, STATISTICS_STREAM = range(4)
+# Measuring batch norm's statistics costs about 1% of the steps so far. Too few batches would only add noise.
+STEPS_PER_MEASURED_BATCH, MIN_MEASURED_BATCHES, MAX_MEASURED_BATCHES = 25, 8, 32
 
 
 class StageTrainer(Trainer):
@@ -44,6 +47,14 @@ class StageTrainer(Trainer):
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": stored["state"]})
         if stored.get("scaler"):
             self.loss_scaler.load_state_dict(stored["scaler"])
+
+    def remeasure_statistics(self) -> None:
+        """Give batch norm the means and variances of unaugmented patches, which are what it will predict on."""
+        step, sampler = self.clock.position.step, self.sampler.unaugmented()
+        rng = np.random.default_rng((self.clock.plan.seed, step, STATISTICS_STREAM))
+        if (count := min(step // STEPS_PER_MEASURED_BATCH, MAX_MEASURED_BATCHES)) >= MIN_MEASURED_BATCHES:
+            with autocast(self.state.device):
+                update_bn((sampler.batch(rng).image for _ in range(count)), self.method.predictor)
 
     def _batches(self, device: torch.device) -> Iterator[Batch]:
         position, seed, rank = self.clock.position, self.clock.plan.seed, distributed.rank()

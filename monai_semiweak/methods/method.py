@@ -33,6 +33,7 @@ class Method(nn.Module):
         warm_start: whether a supervised stage comes first.
         offline_labels: whether batches carry the previous stage's predictions.
         needs_components: whether a loss looks for the masks' connected components, which is work for the CPU.
+        remeasures: whether a stage on organs ends by measuring batch norm's statistics anew, on plain patches.
     """
 
     kinds: ClassVar[frozenset[Kind]] = frozenset(Kind)
@@ -40,6 +41,7 @@ class Method(nn.Module):
     warm_start: ClassVar[bool] = True
     offline_labels: ClassVar[bool] = False
     needs_components: ClassVar[bool] = False
+    remeasures: ClassVar[bool] = False
 
     def __init__(self, network: Segmenter, setup: Setup) -> None:
         super().__init__()

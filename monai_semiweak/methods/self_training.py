@@ -23,6 +23,8 @@ class SelfTraining(Method):
     """
 
     offline_labels = True
+    # Under pasted patches' statistics, structures in a clean scan come out too large, and more so with each round.
+    remeasures = True
 
     def __init__(
         self,

@@ -109,6 +109,20 @@ def test_minutes_bound_the_run_and_each_tenth_is_saved(runs, monkeypatch):
     assert {row["method"] for row in rows_of(runs["a"])} == {"supervised", "self_training"}
 
 
+def test_a_round_on_organs_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
+    monkeypatch.setattr("monai_semiweak.engine.trainer.STEPS_PER_MEASURED_BATCH", 1)
+    noisy = {"sampling": runs.changes["sampling"] | {"jitter": {"noise": 100}}}
+    options, variances = {"method": "self_training", "steps": 10, "changes": noisy}, {}
+    for name, one_piece in ("lesions", lambda *_: ()), ("organs", lambda _, classes: tuple(classes)):
+        monkeypatch.setattr("monai_semiweak.engine.labelling.one_piece_classes", one_piece)
+        runs.train(name, **options)
+        variances[name] = torch.load(runs[name].weights, weights_only=True)["encoder.0.1.running_var"]
+    assert variances["organs"].max() < 20 < variances["lesions"].min()
+    runs.stop("broken", 0.8, **options)
+    runs.train("broken", resume=True)
+    assert torch.equal(runs.weights("organs"), runs.weights("broken"))
+
+
 def test_float16_is_scaled_and_resumes_with_its_scale(runs, monkeypatch):
     for module in "hardware", "trainer":
         monkeypatch.setattr(f"monai_semiweak.engine.{module}.precision", lambda _: torch.float16)
