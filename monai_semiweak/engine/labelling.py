@@ -11,7 +11,7 @@ from monai_semiweak.data.preprocessing import likeliest
 from monai_semiweak.data.sampler import PseudoLabel
 from monai_semiweak.engine.clock import Clock
 from monai_semiweak.engine.model import Model
-from monai_semiweak.engine.pieces import one_piece_classes, sightings, stray_pieces
+from monai_semiweak.engine.pieces import is_organ, one_piece_classes, sightings, stray_pieces
 
 # A voxel is predicted in about a quarter of the time that it takes to train on it.
 PREDICTION_COST = 0.25
@@ -43,10 +43,11 @@ def find_one_piece(model: Model, cases: Iterable[CachedCase]) -> tuple[int, ...]
     return one_piece_classes(seen, classes)
 
 
-def pseudo_label(
-    model: Model, cases: Iterable[CachedCase], folder: Path
-) -> tuple[dict[CachedCase, PseudoLabel], tuple[int, ...]]:
-    """Each case's probabilities, without what its annotation rules out or an organ's stray pieces; and the organs."""
+def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> tuple[dict[CachedCase, PseudoLabel], bool]:
+    """Each case's probabilities, and whether every class is an organ.
+
+    What a case's annotation rules out is removed, and so are an organ's stray pieces.
+    """
     plan, stored, seen = model.plan, {}, []
     for number, case in enumerate(cases):
         probabilities, annotation = model.probabilities(case.image), case.annotation
@@ -70,7 +71,7 @@ def pseudo_label(
             # Background that was taken for a structure is the background most worth seeing again.
             mistakes = [draw_anchors(~stray, 1)]
         found[case] = PseudoLabel(folder, array, np.concatenate([draw_anchors(labels, len(plan.classes)), *mistakes]))
-    return found, one_piece
+    return found, all(is_organ(seen, label) for label in plan.classes.foreground)
 
 
 def _labels(probabilities: torch.Tensor) -> np.ndarray:

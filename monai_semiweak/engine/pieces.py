@@ -36,11 +36,20 @@ def sightings(labels: np.ndarray, annotation: Annotation, classes: Iterable[int]
     return found
 
 
-def one_piece_classes(cases: Sequence[dict[int, Sighting]], classes: Iterable[int]) -> tuple[int, ...]:
-    """The classes that the expert only ever marked in their largest piece, and that behave like an organ.
+def is_organ(cases: Sequence[dict[int, Sighting]], label: int) -> bool:
+    """Whether a class is in every scan, in about the same place and size. Lesions are not."""
+    seen = [case[label] for case in cases if label in case]
+    return (
+        len(seen) >= max(0.95 * len(cases), MIN_ANNOTATED_CASES)
+        and _spread(np.log([sighting.volume for sighting in seen])) < 1
+        and _spread(np.array([sighting.centre for sighting in seen])) < 0.11
+    )
 
-    An organ is in every scan, in about the same place and size. Lesions are not, so they keep all their pieces even if
-    the few annotated slices happen to show single ones.
+
+def one_piece_classes(cases: Sequence[dict[int, Sighting]], classes: Iterable[int]) -> tuple[int, ...]:
+    """The organs that the expert only ever marked in their largest piece.
+
+    Lesions keep all their pieces, even if the few annotated slices happen to show single ones.
     """
 
     def is_one_piece(seen: list[Sighting]) -> bool:
@@ -48,13 +57,11 @@ def one_piece_classes(cases: Sequence[dict[int, Sighting]], classes: Iterable[in
         return (
             len(annotated) >= MIN_ANNOTATED_CASES
             and sum(sighting.marks_elsewhere for sighting in annotated) <= len(annotated) // 20
-            and len(seen) >= 0.95 * len(cases)
             and sum(sighting.paired for sighting in seen) <= len(seen) // 5
-            and _spread(np.log([sighting.volume for sighting in seen])) < 1
-            and _spread(np.array([sighting.centre for sighting in seen])) < 0.11
         )
 
-    return tuple(label for label in classes if is_one_piece([case[label] for case in cases if label in case]))
+    organs = (label for label in classes if is_organ(cases, label))
+    return tuple(label for label in organs if is_one_piece([case[label] for case in cases if label in case]))
 
 
 def stray_pieces(labels: np.ndarray, classes: Collection[int]) -> np.ndarray:

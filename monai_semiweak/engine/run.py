@@ -59,19 +59,19 @@ class Run:
 
     def _train_stage(self) -> Weights:
         offline = METHODS[self.plan.stages[self.position.stage].method].offline_labels
-        labels, organs = self._pseudo_labels() if offline else (None, ())
+        labels, only_organs = self._pseudo_labels() if offline else (None, False)
         trainer = share(Assignment(self.state, self.cases, labels)).trainer(self.clock, self.device)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         self._validated_progress = self.clock.stage_progress
         trainer.run()
         if trainer.state.iteration:
             # Lesions tend to come out too small, so they gain from what makes organs too large.
-            if trainer.method.remeasures and set(organs) >= set(self.plan.classes.foreground):
+            if trainer.method.remeasures and only_organs:
                 trainer.remeasure_statistics()
             self._take_stock(trainer, validate=bool(self.validation))
         return self.state.best or weights_of(trainer.method.predictor)
 
-    def _pseudo_labels(self) -> tuple[dict[CachedCase, PseudoLabel], tuple[int, ...]]:
+    def _pseudo_labels(self) -> tuple[dict[CachedCase, PseudoLabel], bool]:
         stages, number = self.plan.stages, self.position.stage
         order = np.random.default_rng((self.plan.seed, number, STAGE_STREAM)).permutation(len(self.cases))
         shuffled, labelled = [self.cases[n] for n in order], set(self.state.labelled)
@@ -80,10 +80,10 @@ class Run:
         chosen = again or labelling.affordable(shuffled, self.clock, 0.3 * length, self.clock.deadline(0.3))
         start = self.clock.seconds
         teacher = self._model(self.state.inherited or {}, self.plan.for_teaching)
-        labels, organs = labelling.pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
+        labels, only_organs = labelling.pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
         self.state.labelled = [case.name for case in labels]
         logger.info(f"Model-labelled {len(labels)} of {len(self.cases)} cases in {self.clock.seconds - start:.1f} s.")
-        return labels, organs
+        return labels, only_organs
 
     def _after_step(self, trainer: StageTrainer) -> None:
         self.journal.record(trainer.state.output, trainer.learning_rate)

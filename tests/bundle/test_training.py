@@ -113,8 +113,8 @@ def test_a_round_on_organs_ends_with_the_statistics_of_plain_patches(runs, monke
     monkeypatch.setattr("monai_semiweak.engine.trainer.STEPS_PER_MEASURED_BATCH", 1)
     noisy = {"sampling": runs.changes["sampling"] | {"jitter": {"noise": 100}}}
     options, variances = {"method": "self_training", "steps": 10, "changes": noisy}, {}
-    for name, one_piece in ("lesions", lambda *_: ()), ("organs", lambda _, classes: tuple(classes)):
-        monkeypatch.setattr("monai_semiweak.engine.labelling.one_piece_classes", one_piece)
+    for name, is_organ in ("lesions", lambda *_: False), ("organs", lambda *_: True):
+        monkeypatch.setattr("monai_semiweak.engine.labelling.is_organ", is_organ)
         runs.train(name, **options)
         variances[name] = torch.load(runs[name].weights, weights_only=True)["encoder.0.1.running_var"]
     assert variances["organs"].max() < 20 < variances["lesions"].min()
