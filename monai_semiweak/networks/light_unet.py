@@ -30,7 +30,7 @@ class LightUNet(Segmenter):
         strides = strides or [(2,) * spatial_dims] * (len(channels) - 1)
 
         def block(inputs: int, outputs: int, stride: Sequence[int] | int = 1) -> list[nn.Module]:
-            convolution = padded_convolution(spatial_dims, inputs, outputs, stride)
+            convolution = padded_convolution(spatial_dims, inputs, outputs, stride, predicts_any_size=True)
             return [convolution, Norm[Norm.BATCH, spatial_dims](outputs), nn.ReLU(inplace=True)]
 
         levels = list(zip(channels[:-1], channels[1:], strides, strict=True))

@@ -1,8 +1,16 @@
 """Exact, cheaper ways to compute what a few layers in a row would."""
 
+import math
+from functools import lru_cache
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from monai_semiweak.networks import winograd
+from monai_semiweak.networks.convolution import suits_winograd
+from monai_semiweak.networks.row_map import RowMap, across
 
 
 def group_norm_factors(norm: nn.GroupNorm, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -24,8 +32,32 @@ def convolve_joined(norm: nn.GroupNorm, convolution: nn.Conv3d, skip: Tensor, co
     maps = [skip.float(), coarse.float()]
     scales, shifts = (part[..., None, None, None].split(widths, 1) for part in group_norm_factors(norm, maps))
     skip, coarse = map(torch.addcmul, shifts, maps, scales)
+    if suits_winograd(skip, convolution.weight):
+        return convolve_before_enlarging(convolution.weight, None, skip, coarse, "nearest")
     on_skip, on_coarse = convolution.weight.split(widths, 1)
     on_coarse = on_coarse.transpose(0, 1).flip(2, 3, 4)
     for axis in range(3):
         on_coarse = F.pad(on_coarse, [0, 0] * axis + [0, 1]) + F.pad(on_coarse, [0, 0] * axis + [1, 0])
     return F.conv3d(skip, on_skip, padding=1) + F.conv_transpose3d(coarse, on_coarse, stride=2, padding=1)
+
+
+def convolve_before_enlarging(weight: Tensor, bias: Tensor | None, skip: Tensor, coarse: Tensor, mode: str) -> Tensor:
+    """A padded convolution of `skip` joined with `coarse`, which is interpolated to its size. Float32 on the CPU.
+
+    Each tap mixes the channels of the few coarse voxels. Its result is then enlarged and shifted, an axis at a time.
+    """
+    on_skip, on_coarse = weight.movedim(1, -1).split([skip.shape[1], coarse.shape[1]], -1)
+    values = F.linear(coarse.movedim(1, -1), on_coarse.movedim(0, -2).flatten(0, -2))
+    for axis in range(2, skip.ndim):
+        outer, inner = len(skip) * math.prod(skip.shape[2:axis]), math.prod(coarse.shape[axis + 1 :])
+        values = _enlarging(outer, coarse.shape[axis], skip.shape[axis], inner, mode == "nearest")(values)
+    enlarged = values.view(len(skip), *skip.shape[2:], -1).movedim(-1, 1)
+    return winograd.convolve(skip, on_skip.movedim(-1, 1), bias) + enlarged
+
+
+@lru_cache(32)
+def _enlarging(outer: int, coarse: int, fine: int, inner: int, nearest: bool) -> RowMap:
+    """From rows in the order (outer, coarse, inner, tap) to (outer, fine, inner)."""
+    line = F.interpolate(torch.eye(coarse)[None], fine, mode="nearest" if nearest else "linear")[0].T
+    padded, taps = np.pad(line, ((1, 1), (0, 0))), np.eye(3)[:, None]
+    return RowMap(sum(across(outer, padded[shift : shift + fine], inner, tap) for shift, tap in enumerate(taps)))

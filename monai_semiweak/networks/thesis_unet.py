@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from monai.networks.layers import Conv, Norm, Pool
+from monai.networks.layers import Norm, Pool
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from monai_semiweak.networks.convolution import padded_convolution
+from monai_semiweak.networks.convolution import padded_convolution, suits_winograd
 from monai_semiweak.networks.heads import group_norm, make_head
 from monai_semiweak.networks.segmenter import Segmenter
-from monai_semiweak.networks.shortcuts import convolve_joined
+from monai_semiweak.networks.shortcuts import convolve_before_enlarging, convolve_joined
 
 
 def _is_doubled(coarse: Tensor, fine: Tensor) -> bool:
-    return fine.ndim == 5 and fine.shape[2:] == tuple(2 * size for size in coarse.shape[2:])
+    return fine.shape[2:] == tuple(2 * size for size in coarse.shape[2:])
 
 
 class _ClassicUNet(Segmenter):
@@ -58,18 +58,27 @@ class _ClassicUNet(Segmenter):
         maps = [encoded[-1]]
         for depth, level in enumerate(self.decoder):
             skip = encoded[-2 - depth]
-            if not torch.jit.is_scripting():  # noqa: SIM102, as TorchScript skips only a branch with this very condition
-                if self.upsampling == "nearest" and _is_doubled(maps[-1], skip):
-                    norm, convolution, *rest = level.children()
-                    assert isinstance(norm, nn.GroupNorm) and isinstance(convolution, nn.Conv3d)
-                    maps.append(nn.Sequential(*rest)(convolve_joined(norm, convolution, skip, maps[-1])))
+            if not torch.jit.is_scripting():
+                quick = self._shortcut(level, skip, maps[-1])
+                if quick is not None:
+                    maps.append(quick)
                     continue
             enlarged = F.interpolate(maps[-1], skip.shape[2:], mode=self.upsampling)
-            if enlarged.requires_grad and enlarged.is_cpu and self.upsampling != "nearest":
+            if self.training and enlarged.requires_grad and enlarged.is_cpu and self.upsampling != "nearest":
                 # Makes dense the gradient, a slice of the concatenation's, which else takes a far slower kernel.
                 enlarged = enlarged * 1
             maps.append(level(torch.cat([skip, enlarged.to(skip.dtype)], 1)))
         return maps
+
+    def _shortcut(self, level: nn.Module, skip: Tensor, coarse: Tensor) -> Tensor | None:
+        """A decoder level's output without the enlarged map, where that is faster."""
+        first, second, *rest = level.children()
+        if isinstance(first, nn.GroupNorm) and isinstance(second, nn.Conv3d) and _is_doubled(coarse, skip):
+            return nn.Sequential(*rest)(convolve_joined(first, second, skip, coarse))
+        if isinstance(first, nn.Conv2d) and suits_winograd(skip, first.weight):
+            joined = convolve_before_enlarging(first.weight, first.bias, skip, coarse, self.upsampling)
+            return nn.Sequential(second, *rest)(joined)
+        return None
 
 
 class ThesisUNet3D(_ClassicUNet):
@@ -116,6 +125,6 @@ class ThesisUNet2D(_ClassicUNet):
     def level(self, inputs: int, outputs: int) -> nn.Module:
         layers: list[nn.Module] = []
         for before in inputs, outputs:
-            convolution = Conv[Conv.CONV, self.spatial_dims](before, outputs, 3, padding=1, bias=False)
+            convolution = padded_convolution(self.spatial_dims, before, outputs)
             layers += [convolution, Norm[Norm.BATCH, self.spatial_dims](outputs), nn.ReLU(inplace=True)]
         return nn.Sequential(*layers)
