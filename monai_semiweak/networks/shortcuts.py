@@ -12,11 +12,13 @@ from monai_semiweak.networks import winograd
 from monai_semiweak.networks.convolution import suits_winograd
 from monai_semiweak.networks.row_map import RowMap, across
 
+PIECE_VOXELS = 2048
+
 
 def group_norm_factors(norm: nn.GroupNorm, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
     """The scale and shift, (B, channels) each, that `norm` would apply to `maps`, repeated to one size and joined."""
     rows = [one.movedim(1, -1).flatten(1, -2).float() for one in maps]
-    moments = torch.cat([torch.stack([one.mean(1), (one * one).mean(1)]) for one in rows], 2)
+    moments = torch.cat([torch.stack([one.sum(1), one.square().sum(1)]) / one.shape[1] for one in rows], 2)
     groups = moments.unflatten(2, (norm.num_groups, -1))
     mean, square = groups.mean(3, keepdim=True).expand_as(groups).flatten(2)
     scale = ((square - mean**2).clamp(min=0) + norm.eps).rsqrt() * norm.weight
@@ -47,11 +49,21 @@ def convolve_before_enlarging(weight: Tensor, bias: Tensor | None, skip: Tensor,
     Each tap mixes the channels of the few coarse voxels. Its result is then enlarged and shifted, an axis at a time.
     """
     on_skip, on_coarse = weight.movedim(1, -1).split([skip.shape[1], coarse.shape[1]], -1)
-    values = F.linear(coarse.movedim(1, -1), on_coarse.movedim(0, -2).flatten(0, -2))
-    for axis in range(2, skip.ndim):
-        outer, inner = len(skip) * math.prod(skip.shape[2:axis]), math.prod(coarse.shape[axis + 1 :])
-        values = _enlarging(outer, coarse.shape[axis], skip.shape[axis], inner, mode == "nearest")(values)
-    enlarged = values.view(len(skip), *skip.shape[2:], -1).movedim(-1, 1)
+    # The axes are enlarged last to first, and each takes the taps' leading axis with it.
+    taps = on_coarse.permute(*range(skip.ndim - 2, -1, -1), -1).flatten(0, -2)
+    small, large = coarse.shape[2:], skip.shape[2:]
+
+    def enlarge(values: Tensor, count: int, axis: int) -> Tensor:
+        outer = count * math.prod(small[1:axis])
+        return _enlarging(outer, small[axis], large[axis], math.prod(large[axis + 1 :]), mode == "nearest")(values)
+
+    planes, step = [], math.ceil(PIECE_VOXELS / math.prod(small[1:]))
+    for piece in coarse.movedim(1, -1).flatten(0, 1).split(step):
+        values = F.linear(piece, taps)
+        for axis in range(len(small) - 1, 0, -1):
+            values = enlarge(values, len(piece), axis)
+        planes.append(values)
+    enlarged = enlarge(torch.cat(planes), len(skip), 0).view(len(skip), *large, -1).movedim(-1, 1)
     return winograd.convolve(skip, on_skip.movedim(-1, 1), bias) + enlarged
 
 

@@ -128,11 +128,12 @@ def _maps(matrix: str, count: int, axes: tuple[_Axis, ...]) -> list[RowMap]:
 
 @lru_cache(256)
 def _map(matrix: str, points: int, outer: int, axes: tuple[_Axis, ...], inner: int, spare: int) -> RowMap:
-    """From rows in the order (points, outer, *axes, inner) to (*new points, points, outer, *tiles, inner)."""
+    """From rows in the order (points, outer, *axes, inner) to (points, *new points, outer, *tiles, inner)."""
     whole = across(points * outer, *(_line(MATRICES[matrix], axis) for axis in axes), inner)
     count, sizes = whole.shape[0], [size for axis in axes for size in (axis.tiles, POINTS)]
-    order = np.arange(count).reshape(-1, *sizes, inner)
-    order = np.moveaxis(order, range(2, len(sizes) + 1, 2), range(len(axes))).reshape(points * POINTS ** len(axes), -1)
+    order = np.arange(count).reshape(points, outer, *sizes, inner)
+    order = np.moveaxis(order, range(3, len(sizes) + 2, 2), range(1, len(axes) + 1))
+    order = order.reshape(points * POINTS ** len(axes), -1)
     whole.resize(count + 1, whole.shape[1])
     return RowMap(whole[np.pad(order, ((0, 0), (0, spare)), constant_values=count).ravel()])
 
