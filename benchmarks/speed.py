@@ -26,6 +26,8 @@ from benchmarks.speed_steps import Con2RStep, DSPStep, MeanTaughtStep
 from benchmarks.speed_tools import Flattening, Help, Metrics
 from monai_semiweak.engine import hardware
 
+# A few calls of some milliseconds would time the heap's growth and the machine's noise.
+LEAST_SECONDS = 2
 ROWS: dict[str, type[Row]] = {
     "con2r_loss": Con2RLossRow,
     "dsp_loss": DSPLossRow,
@@ -62,7 +64,7 @@ def measure(name: str, side: str, options: argparse.Namespace) -> Measured:
         before = _reset_peak(device)
         first = work()
         megabytes, results = _peak(device) - before, row.results(first)
-        for _ in range(options.repeats):
+        while len(times) < options.repeats or sum(times) < LEAST_SECONDS:
             start = _now(device)
             work()
             times.append(_now(device) - start)

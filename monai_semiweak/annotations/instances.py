@@ -2,33 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from monai_semiweak.annotations.annotation import Kind
 
 KINDS = tuple(Kind)
-NO_VOXELS = np.empty(0, np.int64)
 
 
-class Instance(NamedTuple):
-    """`voxels` are flat indices into one image; with none, it is the whole image.
+class VoxelLists(NamedTuple):
+    """Instances as columns. Each is a run of bags, and each bag a run of voxels. With no bag, it is the whole image."""
 
-    `bags` numbers the line or plane of each voxel, from 0. The last voxel is in the last bag.
-    """
+    images: np.ndarray
+    labels: np.ndarray
+    kinds: np.ndarray  # positions in KINDS
+    bag_counts: np.ndarray
+    bag_sizes: np.ndarray
+    voxels: np.ndarray  # flat within their own image
 
-    image: int
-    label: int
-    kind: Kind
-    voxels: np.ndarray
-    bags: np.ndarray
+    @classmethod
+    def join(cls, parts: Iterable[VoxelLists]) -> VoxelLists:
+        return cls(*map(np.concatenate, zip(NO_LISTS, *parts)))
+
+    def only(self, kind: Kind) -> VoxelLists:
+        kept = self.kinds == KINDS.index(kind)
+        bags = kept.repeat(self.bag_counts)
+        instances = self.images[kept], self.labels[kept], self.kinds[kept], self.bag_counts[kept]
+        return VoxelLists(*instances, self.bag_sizes[bags], self.voxels[bags.repeat(self.bag_sizes)])
+
+    def for_each_voxel(self, values: np.ndarray) -> np.ndarray:
+        """From a value for each instance."""
+        return values.repeat(self.bag_counts).repeat(self.bag_sizes)
+
+
+NO_LISTS = VoxelLists(*np.empty((6, 0), np.int64))
 
 
 @dataclass(frozen=True)
@@ -43,19 +55,10 @@ class Instances:
     voxels: Tensor  # (voxels,), flat within their own image
 
     @classmethod
-    def of(cls, instances: Iterable[Instance]) -> Instances:
-        found = list(instances)
-        counts = np.array([one.bags[-1] + 1 if len(one.bags) else 0 for one in found], np.int64)
-        firsts = (counts.cumsum() - counts).repeat([len(instance.bags) for instance in found])
-        columns = (
-            [instance.image for instance in found],
-            [instance.label for instance in found],
-            [KINDS.index(instance.kind) for instance in found],
-            np.repeat(np.arange(len(found)), counts),
-            np.concatenate([NO_VOXELS] + [instance.bags for instance in found]) + firsts,
-            np.concatenate([NO_VOXELS] + [instance.voxels for instance in found]),
-        )
-        return cls(*(torch.from_numpy(np.asarray(column, np.int64)) for column in columns))
+    def of(cls, *parts: VoxelLists) -> Instances:
+        found = VoxelLists.join(parts)
+        owners = (np.arange(len(counts)).repeat(counts) for counts in (found.bag_counts, found.bag_sizes))
+        return cls(*map(torch.from_numpy, (found.images, found.labels, found.kinds, *owners, found.voxels)))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -87,39 +90,17 @@ class Instances:
             tops.scatter_reduce_(0, self.bag_of_voxel, values, "amax")
             tops.masked_fill_(~self.of_kind(Kind.BOX)[self.instance_of_bag], -torch.inf)
             counted = (values >= tops.index_select(0, self.bag_of_voxel)).float()
-        bags = _sums(values * counted, self.bag_of_voxel, len(tops)) / _sums(counted, self.bag_of_voxel, len(tops))
-        totals, counts = (_sums(one, self.instance_of_bag, len(self)) for one in (bags, torch.ones_like(bags)))
+        bags = torch.div(*_sums(self.bag_of_voxel, len(tops), values * counted, counted))
+        totals, counts = _sums(self.instance_of_bag, len(self), bags, torch.ones_like(bags))
         return torch.where(counts > 0, totals / counts.clamp(min=1), means[self.images, self.labels])
 
 
-def mask_components(image: int, marks: np.ndarray, num_classes: int) -> Iterator[Instance]:
-    """The connected components of each class in one image's marks; voxels that touch at a corner are connected.
-
-    Found for all classes at once, on runs along the last axis: two touch if either's first voxel touches the other.
-    """
-    if marks.min() >= num_classes:
-        return
-    padded = np.pad(np.ascontiguousarray(marks), 1, constant_values=num_classes)
-    flat = padded.ravel()
-    edges = np.flatnonzero(flat[1:] != flat[:-1]) + 1
-    marked = flat[edges[:-1]] < num_classes
-    starts, lengths = edges[:-1][marked], np.diff(edges)[marked]
-    around = (np.indices((3,) * marks.ndim).reshape(marks.ndim, -1).T - 1) @ padded.strides // padded.itemsize
-    neighbours = starts[:, None] + around
-    touching = flat[neighbours] == flat[starts, None]
-    others = starts.searchsorted(neighbours[touching], "right") - 1
-    graph = csr_array((np.ones(len(others)), others, np.append(0, touching.sum(1).cumsum())), (len(starts),) * 2)
-    count, numbers = connected_components(graph, directed=False)
-
-    order = numbers.argsort(kind="stable")
-    starts, lengths, firsts = starts[order], lengths[order], numbers[order].searchsorted(np.arange(count))
-    offsets = lengths.cumsum() - lengths
-    unpadded = np.ravel_multi_index(tuple(np.subtract(np.unravel_index(starts, padded.shape), 1)), marks.shape)
-    voxels = (unpadded - offsets).repeat(lengths) + np.arange(lengths.sum())
-    bounds, bags = [*offsets[firsts].tolist(), len(voxels)], np.zeros_like(voxels)
-    for label, start, stop in zip(flat[starts[firsts]].tolist(), bounds, bounds[1:]):
-        yield Instance(image, label, Kind.MASK, voxels[start:stop], bags[start:stop])
+def counting(lengths: np.ndarray, firsts: np.ndarray | int = 0) -> np.ndarray:
+    """Runs of these lengths, one after another, each counting up from its first value."""
+    numbers = (firsts + lengths - lengths.cumsum()).repeat(lengths)
+    return np.add(numbers, np.arange(len(numbers)), out=numbers)
 
 
-def _sums(values: Tensor, segments: Tensor, count: int) -> Tensor:
-    return values.new_zeros(count).scatter_add(0, segments, values)
+def _sums(segments: Tensor, count: int, *rows: Tensor) -> Tensor:
+    """Together, as each row then gets a thread."""
+    return rows[0].new_zeros(len(rows), count).scatter_add(1, segments.expand(len(rows), -1), torch.stack(rows))

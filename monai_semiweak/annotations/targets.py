@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from monai_semiweak.annotations.annotation import Annotation, Kind
-from monai_semiweak.annotations.instances import Instance, Instances, mask_components
+from monai_semiweak.annotations.components import mask_components
+from monai_semiweak.annotations.instances import Instances, VoxelLists
 from monai_semiweak.annotations.placement import place_all
 
 
@@ -25,16 +26,17 @@ class Targets:
 
     candidates: Tensor
     marks: Tensor
-    find_weak: Callable[[], Iterator[Instance]]
+    find_weak: Callable[[], Iterator[VoxelLists]]
 
     @classmethod
     def of(cls, annotations: Sequence[Annotation], device: torch.device | str = "cpu") -> Targets:
         """Batch annotations of one shape."""
         shape = annotations[0].shape
 
-        def find_weak() -> Iterator[Instance]:
-            for image, annotation in enumerate(annotations):
-                yield from place_all(annotation.presences, image, np.eye(len(shape) + 1), shape)
+        def find_weak() -> Iterator[VoxelLists]:
+            presences = [presence for annotation in annotations for presence in annotation.presences]
+            images = np.arange(len(annotations)).repeat([len(annotation.presences) for annotation in annotations])
+            yield place_all(presences, images, np.eye(len(shape) + 1), shape)
 
         index = torch.from_numpy(np.stack([annotation.index for annotation in annotations], dtype=np.int64))
         return cls.from_index(index.to(device, non_blocking=True), annotations, find_weak)
@@ -47,20 +49,20 @@ class Targets:
 
     @classmethod
     def from_index(
-        cls, index: Tensor, annotations: Sequence[Annotation], find_weak: Callable[[], Iterator[Instance]]
+        cls, index: Tensor, annotations: Sequence[Annotation], find_weak: Callable[[], Iterator[VoxelLists]]
     ) -> Targets:
         """`index` holds, for each image, rows of its own annotation's table."""
         count = annotations[0].num_classes
+        tables = np.zeros((len(annotations), count, max(len(one.table) for one in annotations)), bool)
+        for table, annotation in zip(tables, annotations):
+            table[:, : len(annotation.table)] = annotation.table.T
         # Looking up is what costs, so one byte fetches eight classes.
-        tables = (torch.from_numpy(np.packbits(one.table.T, 0, bitorder="little")) for one in annotations)
-        packed = torch.stack(
-            [
-                table.to(index.device, non_blocking=True).gather(1, rows.long().expand(len(table), -1))
-                for table, rows in zip(tables, index.flatten(1))
-            ]
-        )
-        bits = torch.stack([packed[:, label // 8] & (1 << label % 8) for label in range(count)], 1).clamp_(max=1)
-        return cls(bits.view(torch.bool).unflatten(2, index.shape[1:]), index.clamp(max=count), find_weak)
+        packed = torch.from_numpy(np.packbits(tables, 1, bitorder="little")).to(index.device, non_blocking=True)
+        packed = packed.gather(2, index.long().flatten(1)[:, None].expand(-1, packed.shape[1], -1))
+        labels = torch.arange(count, device=index.device)
+        bits = packed.index_select(1, labels // 8).bitwise_and_((1 << labels % 8).byte()[:, None])
+        candidates = bits.clamp_(max=1).view(torch.bool).unflatten(2, index.shape[1:])
+        return cls(candidates, index.clamp(max=count), find_weak)
 
     @property
     def num_classes(self) -> int:
@@ -74,16 +76,17 @@ class Targets:
     @cached_property
     def weak_instances(self) -> Instances:
         """Points, boxes and image-level labels."""
-        return Instances.of(self._weak).to(self.marks.device)
+        return Instances.of(self.weak).to(self.marks.device)
 
     @cached_property
     def instances(self) -> Instances:
         """The weak instances, and the masks' connected components."""
         marks = self.marks_on_cpu.astype(np.min_scalar_type(self.num_classes))
-        for point in (instance for instance in self._weak if instance.kind is Kind.POINT):
-            marks[point.image].flat[point.voxels] = self.num_classes
-        masks = [found for image, one in enumerate(marks) for found in mask_components(image, one, self.num_classes)]
-        return Instances.of(self._weak + masks).to(self.marks.device)
+        points = self.weak.only(Kind.POINT)
+        marks[points.for_each_voxel(points.images), *np.unravel_index(points.voxels, marks.shape[1:])] = (
+            self.num_classes
+        )
+        return Instances.of(self.weak, mask_components(marks, self.num_classes)).to(self.marks.device)
 
     @cached_property
     def present(self) -> Tensor:
@@ -93,5 +96,6 @@ class Targets:
         return present.index_put((self.weak_instances.images, self.weak_instances.labels), present.new_ones(()))
 
     @cached_property
-    def _weak(self) -> list[Instance]:
-        return list(self.find_weak())
+    def weak(self) -> VoxelLists:
+        """Points, boxes and image-level labels, on the CPU."""
+        return VoxelLists.join(self.find_weak())

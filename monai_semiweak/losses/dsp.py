@@ -12,54 +12,63 @@ from monai_semiweak.annotations.instances import KINDS
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.con2r import EPSILON, LOG2_E
 
+PIECE_VALUES = 2**20
+
 
 class _Readout(torch.autograd.Function):
     """All that the loss reads from the scores, (B, C, voxels): log Z_c, those at `positions`, and each map's mean.
 
     Z_c of equation II.34 adds up all other classes' exp(scores), and the class's own where it is ruled out. Autograd
-    would make eight tensors of the scores' size. This makes only the gradient, an image at a time, in the cache.
+    would make eight tensors of the scores' size. This makes one, the exponentials, and turns it into the gradient.
     """
 
     @staticmethod
     def forward(
         ctx: Any, scores: Tensor, candidates: Tensor, mask: Tensor | None, positions: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        terms, scratch = torch.empty_like(scores[0]), torch.empty_like(scores[0])
-        tops, means, every, ruled_out = scores.new_empty(4, *scores.shape[:2])
-        for image, own in enumerate(scores):
-            tops[image], means[image] = own.amax(), own.mean(1)
-            every[image] = _terms(own, tops[image, 0], None if mask is None else mask[image], terms).sum(1)
-            ruled_out[image] = _ruled_out(candidates[image], scratch).mul_(terms).sum(1)
+        # A processor converts bytes several times faster than booleans.
+        ruled_out, pieces = candidates.view(torch.uint8) ^ 1, _pieces(scores)
+        ctx.terms, scratch = torch.empty_like(scores), torch.empty_like(scores[pieces[0]])
+        tops, sums, every, excluded = scores.new_empty(4, *scores.shape[:2])
+        for piece in pieces:
+            own, top = scores[piece], scores[piece].amax()
+            tops[piece], sums[piece] = top, own.sum(2)
+            terms = _terms(own, top, None if mask is None else mask[piece], ctx.terms[piece])
+            every[piece], excluded[piece] = terms.sum(2), scratch[: len(own)].copy_(ruled_out[piece]).mul_(terms).sum(2)
         shift = tops.amax()
-        every, ruled_out = (((tops - shift).exp() * sums).sum(0) for sums in (every, ruled_out))
+        scales = (tops - shift).exp()
         # Added up from its parts: subtracting a class's total from the grand total would cancel in float32.
-        totals = (_of_the_others(every) + ruled_out).clamp(min=1e-30)
-        ctx.save_for_backward(scores, candidates, mask, positions, shift, totals)
-        return totals.log() + shift, scores.view(-1).index_select(0, positions), means
+        totals = (_of_the_others((scales * every).sum(0)) + (scales * excluded).sum(0)).clamp(min=1e-30)
+        ctx.save_for_backward(scores, ruled_out, mask, positions, tops, scales, totals)
+        return totals.log() + shift, scores.view(-1).index_select(0, positions), sums / scores.shape[2]
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, of_totals: Tensor, of_values: Tensor, of_means: Tensor) -> tuple[Tensor, None, None, None]:
-        scores, candidates, mask, positions, shift, totals = ctx.saved_tensors
-        own, gradient, scratch = of_totals / totals, torch.empty_like(scores), torch.empty_like(scores[0])
-        others, spread = _of_the_others(own), of_means / scores.shape[2]
-        for image, part in enumerate(gradient):
-            factors = _ruled_out(candidates[image], scratch).mul_(own[:, None]).add_(others[:, None])
-            terms = _terms(scores[image], shift, None if mask is None else mask[image], part)
-            torch.addcmul(spread[image, :, None], terms, factors, out=part)
+        scores, ruled_out, mask, positions, tops, scales, totals = ctx.saved_tensors
+        gradient, ctx.terms = ctx.terms, None
+        if gradient is None:  # An earlier pass through a retained graph has used them up.
+            gradient = _terms(scores, tops[..., None], mask, torch.empty_like(scores))
+        rates, pieces = of_totals / totals, _pieces(scores)
+        factors = torch.stack([scales * rates, scales * _of_the_others(rates), of_means / scores.shape[2]])
+        scratch = torch.empty_like(scores[pieces[0]])
+        for piece in pieces:
+            terms, (own, others, spread) = gradient[piece], factors[:, piece, :, None]
+            torch.addcmul(spread, terms, scratch[: len(own)].copy_(ruled_out[piece]).mul_(own).add_(others), out=terms)
         gradient.view(-1).scatter_add_(0, positions, of_values)
         return gradient, None, None, None
+
+
+def _pieces(scores: Tensor) -> list[slice]:
+    """As many images at a time as stay in the cache."""
+    step = max(PIECE_VALUES // scores.shape[1:].numel(), 1)
+    return [slice(start, start + step) for start in range(0, len(scores), step)]
 
 
 def _terms(scores: Tensor, shift: Tensor, mask: Tensor | None, out: Tensor) -> Tensor:
     """exp(scores - shift), by way of base two, which is faster."""
     torch.add(shift * -LOG2_E, scores, alpha=LOG2_E, out=out).exp2_()
     return out if mask is None else out.mul_(mask.float())
-
-
-def _ruled_out(candidates: Tensor, out: Tensor) -> Tensor:
-    # A processor converts bytes several times faster than booleans.
-    return out.copy_(candidates.view(torch.uint8) ^ 1)
 
 
 def _of_the_others(values: Tensor) -> Tensor:

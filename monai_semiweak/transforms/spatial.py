@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.annotations import Annotation, Region
-from monai_semiweak.annotations.instances import Instance
+from monai_semiweak.annotations.instances import VoxelLists
 from monai_semiweak.annotations.placement import place_all
 from monai_semiweak.annotations.targets import Targets
 
@@ -115,10 +115,10 @@ class Warp:
     def targets(self, annotations: Sequence[Annotation]) -> tuple[Targets, Tensor]:
         """The views' annotation, and where they are not padding, (B, 1, *size)."""
 
-        def find_weak() -> Iterator[Instance]:
+        def find_weak() -> Iterator[VoxelLists]:
             for image, (annotation, window) in enumerate(zip(annotations, self.windows)):
                 presences = annotation.crop(window).presences
-                yield from place_all(presences, image, np.linalg.inv(self.matrices[image]), self.size)
+                yield place_all(presences, image, np.linalg.inv(self.matrices[image]), self.size)
 
         index, inside = self.index(annotations)
         return Targets.from_index(index, annotations, find_weak), inside[:, None]

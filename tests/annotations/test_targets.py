@@ -4,7 +4,8 @@ import torch
 from scipy import ndimage
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
-from monai_semiweak.annotations.instances import KINDS, Instances, mask_components
+from monai_semiweak.annotations.components import mask_components
+from monai_semiweak.annotations.instances import KINDS, Instances
 from monai_semiweak.annotations.placement import place_all
 from monai_semiweak.annotations.targets import Targets
 
@@ -80,9 +81,12 @@ def test_an_image_level_label_pools_the_image_where_all_of_it_is_in_view(way, of
 def test_components_are_those_of_scipy():
     rng = np.random.default_rng(0)
     for shape in [(9, 14), (1, 7), (5, 1), (6, 7, 8), (1, 5, 5)] * 8:
-        marks = rng.choice(4, shape, p=rng.dirichlet([0.7] * 4)).astype(np.uint8)
+        marks = rng.choice(4, (4, *shape), p=rng.dirichlet([0.7] * 4)).astype(np.uint8)
+        marks[rng.integers(4)] = 3
         expected = set()
-        for label in range(3):
-            pieces, count = ndimage.label(marks == label, np.ones((3,) * len(shape)))
-            expected |= {(label, *np.flatnonzero(pieces == piece + 1)) for piece in range(count)}
-        assert sorted((one.label, *one.voxels) for one in mask_components(0, marks, 3)) == sorted(expected)
+        for image, label in np.ndindex(4, 3):
+            pieces, count = ndimage.label(marks[image] == label, np.ones((3,) * len(shape)))
+            expected |= {(image, label, *np.flatnonzero(pieces == piece + 1)) for piece in range(count)}
+        found = mask_components(marks, 3)
+        rows = zip(found.images, found.labels, np.split(found.voxels, found.bag_sizes.cumsum())[:-1], strict=True)
+        assert sorted((image, label, *piece) for image, label, piece in rows) == sorted(expected)

@@ -77,10 +77,19 @@ def test_padding_gets_no_pseudo_label(logits, mixed):
     assert (taught.sum(1, keepdim=True)[inside] == 1).all() and not (taught & ~candidates).any()
 
 
+@pytest.mark.parametrize("images_a_piece", [1, 4, 6])
 @pytest.mark.parametrize("softmax", [False, True])
-def test_dsp(logits, mixed, softmax, assert_same):
+def test_dsp(logits, mixed, softmax, images_a_piece, assert_same, monkeypatch):
+    monkeypatch.setattr(losses.dsp, "PIECE_VALUES", images_a_piece * logits[0].numel())
     ours = losses.DSPLoss(softmax=softmax)(3 * logits, Targets.of(mixed))
     assert_same(ours, plain.dsp(3 * logits.double(), mixed, softmax=softmax), logits)
+
+
+def test_dsp_gives_its_gradient_again_from_a_retained_graph(logits, mixed):
+    loss = losses.DSPLoss()(logits, Targets.of(mixed), torch.rand_like(logits[:, :1]) < 0.7)
+    (first,), (second,) = (torch.autograd.grad(factor * loss, logits, retain_graph=True) for factor in (1, 2))
+    assert first.any()
+    torch.testing.assert_close(2 * first, second)
 
 
 @pytest.mark.parametrize("softmax", [False, True])
