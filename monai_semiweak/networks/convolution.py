@@ -61,7 +61,9 @@ def suits_winograd(input: Tensor, weight: Tensor) -> bool:
         return False
     dims = weight.ndim - 2
     tiles = input.numel() / input.shape[1] / winograd.TILE**dims
-    return weight.stride(1) == 1 and min(weight.shape[:2]) >= WINOGRAD_CHANNELS[dims] and tiles >= WINOGRAD_TILES
+    # More cores multiply faster, but share the memory that spreading and gathering wait for.
+    channels = WINOGRAD_CHANNELS[dims] * max(torch.get_num_threads() / 4, 1)
+    return weight.stride(1) == 1 and min(weight.shape[:2]) >= channels and tiles >= WINOGRAD_TILES
 
 
 def padded_convolution(

@@ -67,7 +67,7 @@ def convolve_before_enlarging(weight: Tensor, bias: Tensor | None, skip: Tensor,
     return winograd.convolve(skip, on_skip.movedim(-1, 1), bias) + enlarged
 
 
-@lru_cache(32)
+@lru_cache(128)
 def _enlarging(outer: int, coarse: int, fine: int, inner: int, nearest: bool) -> RowMap:
     """From rows in the order (outer, coarse, inner, tap) to (outer, fine, inner)."""
     line = F.interpolate(torch.eye(coarse)[None], fine, mode="nearest" if nearest else "linear")[0].T

@@ -9,10 +9,9 @@ from benchmarks import plain
 from monai_semiweak import networks
 from monai_semiweak.engine.hardware import place
 from monai_semiweak.engine.model import _fold_batch_norm
-from monai_semiweak.networks import convolution, winograd
-from monai_semiweak.networks.shortcuts import convolve_before_enlarging
+from monai_semiweak.networks import convolution, shortcuts, winograd
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning", "ignore::torch.jit.TracerWarning")
 CPU, CONVOLVE = torch.device("cpu"), {2: F.conv2d, 3: F.conv3d}
 
 
@@ -27,10 +26,10 @@ def assert_agree(ours, exact, inputs, exact_inputs=None, limit=2e-5):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """Winograd's convolutions, on any CPU and from eight channels up."""
+    """Winograd's convolutions, on any CPU and at any width."""
     seen, convolve = [], winograd.convolve
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-    monkeypatch.setattr(convolution, "WINOGRAD_CHANNELS", {2: 8, 3: 8})
+    monkeypatch.setattr(convolution, "WINOGRAD_CHANNELS", {2: 0, 3: 0})
     monkeypatch.setattr(convolution, "WINOGRAD_TILES", 1)
     monkeypatch.setattr(winograd, "convolve", lambda *arguments: seen.append(1) or convolve(*arguments))
     return seen
@@ -57,13 +56,17 @@ def test_any_size_and_any_cut_into_pieces_gives_torchs_convolution(seed, monkeyp
         ("nearest", (1, 4, 3), (1, 7, 5)),
     ],
 )
-def test_convolving_before_enlarging_gives_the_same(mode, coarse, fine):
+@pytest.mark.parametrize("piece", [1, 20, 1000])
+def test_convolving_before_enlarging_gives_the_same(mode, coarse, fine, piece, monkeypatch):
+    monkeypatch.setattr(shortcuts, "PIECE_VOXELS", piece)
     torch.manual_seed(0)
     shapes = (6, 8, *[3] * len(fine)), (6,), (2, 3, *fine), (2, 5, *coarse)
     weight, bias, skip, small = tensors = [torch.randn(shape, requires_grad=True) for shape in shapes]
     joined = torch.cat([skip, F.interpolate(small, fine, mode=mode)], 1)
     assert_agree(
-        convolve_before_enlarging(*tensors, mode), CONVOLVE[len(fine)](joined, weight, bias, padding=1), tensors
+        shortcuts.convolve_before_enlarging(*tensors, mode),
+        CONVOLVE[len(fine)](joined, weight, bias, padding=1),
+        tensors,
     )
 
 
@@ -94,7 +97,7 @@ def test_a_placed_network_learns_and_predicts_as_it_does_in_float64(kind, shape,
 
 
 def test_the_benchmarks_baseline_and_fitted_windows_keep_torchs_kernels(calls):
-    image = torch.randn(2, 1, 16, 16)
-    plain.unet_features(networks.ThesisUNet2D(channels=(8, 16)), image)
-    place(networks.LightUNet(2, 1, 3), CPU).eval()(image)
+    image = torch.randn(2, 2, 16, 16)
+    plain.unet_features(networks.ThesisUNet2D(in_channels=2, channels=(8, 16)), image)
+    place(networks.LightUNet(2, 2, 3), CPU).eval()(image)
     assert not calls
