@@ -34,6 +34,7 @@ def join(name: str | torch.device | None) -> torch.device:
 
 def _leave() -> None:
     # An uncollected trainer would keep gloo's threads alive, and one that outlives Python aborts the process.
+    gc.unfreeze()  # The command line freezes the collector at exit, and may have come first.
     gc.collect()
     dist.destroy_process_group()
 

@@ -35,6 +35,8 @@ def test_two_processes_stay_in_step(runs):
     assert done.returncode == 0, done.stderr
 
     first, second = (json.loads((runs.folder / f"{rank}.json").read_text()) for rank in (0, 1))
+    # One that outlives Python aborts the process, though only now and then.
+    assert not [name for name in first["threads"] + second["threads"] if "gloo" in name]
     assert first["writes"] and not second["writes"]
     assert set(first["stages"]) == {*METHODS, "minutes", "command", "config", "watched", "resumed"}
     for name, stages in first["stages"].items():

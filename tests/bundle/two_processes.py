@@ -1,5 +1,6 @@
 """What each process of test_distributed.py runs: `torchrun ... two_processes.py DATA OUT CHANGES METHOD...`."""
 
+import atexit
 import json
 import sys
 import time
@@ -38,6 +39,12 @@ def train(**options):
     return bundle.train(data, out / name, device="cpu", changes=changes, **options)
 
 
+@atexit.register
+def save_record():
+    record["threads"] = [name.read_text() for name in Path("/proc/self/task").glob("*/comm")]
+    (out / f"{rank}.json").write_text(json.dumps(record))
+
+
 StageTrainer.run = recording
 sys.addaudithook(note_writes)
 for name in methods:
@@ -67,4 +74,4 @@ def keep_checkpoint(progress):
 for name in "watched", "resumed":
     train(method="mean_teacher", steps=8, resume=True, on_step=keep_checkpoint if name == "watched" else None)
 
-(out / f"{distributed.rank()}.json").write_text(json.dumps(record))
+rank = distributed.rank()
