@@ -64,7 +64,7 @@ def convolve_before_enlarging(weight: Tensor, bias: Tensor | None, skip: Tensor,
             values = enlarge(values, len(piece), axis)
         planes.append(values)
     enlarged = enlarge(torch.cat(planes), len(skip), 0).view(len(skip), *large, -1).movedim(-1, 1)
-    return winograd.convolve(skip, on_skip.movedim(-1, 1), bias) + enlarged
+    return winograd.convolve(skip, on_skip.movedim(-1, 1), bias).add_(enlarged)
 
 
 @lru_cache(128)

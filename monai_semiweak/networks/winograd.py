@@ -5,6 +5,7 @@ Weights and windows are spread to six points an axis, multiplied point by point,
 Tensors are channels-last here: (B, *spatial, C), and (outputs, *taps, inputs).
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -42,16 +43,21 @@ class _Axis(NamedTuple):
 def convolve(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`F.conv2d` or `F.conv3d` with a padding of one, in float32 on the CPU."""
     output = _Convolution.apply(input.movedim(1, -1).contiguous(), weight.movedim(1, -1).contiguous())
-    return (output if bias is None else output.add_(bias)).movedim(-1, 1)
+    return output if bias is None else output.add_(bias.view(-1, *[1] * (input.ndim - 2)))
 
 
 class _Convolution(torch.autograd.Function):
+    """The output has its channels first, and is no view: an in-place ReLU on one would cost autograd two copies."""
+
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(input, weight)
-        output, step = input.new_empty(*input.shape[:-1], len(weight)), _block_size(weight)
+        layout, step = torch.channels_last if input.ndim == 4 else torch.channels_last_3d, _block_size(weight)
+        output = torch.empty(
+            len(input), len(weight), *input.shape[1:-1], dtype=input.dtype, device=input.device, memory_format=layout
+        )
         for piece, windows in _windows(input, "window"):
-            for block, part in zip(weight.split(step), output[piece].split(step, -1)):
+            for block, part in zip(weight.split(step), output.movedim(1, -1)[piece].split(step, -1)):
                 part.copy_(_gather(windows @ _spread(block, "weights").mT, "tile", part.shape))
         return output
 
@@ -61,7 +67,7 @@ class _Convolution(torch.autograd.Function):
         """Both gradients are convolutions of the output's, mirrored, so they share its windows."""
         input, weight = ctx.saved_tensors
         of_input, of_weight, step = torch.empty_like(input), torch.zeros_like(weight), _block_size(weight)
-        for piece, windows in _windows(of_output, "mirrored window"):
+        for piece, windows in _windows(of_output.movedim(1, -1), "mirrored window"):
             tiles = _spread(input[piece], "mirrored tile")
             of_tiles = torch.empty_like(tiles)
             blocks = zip(weight.split(step), of_weight.split(step), windows.split(step, -1))
@@ -77,17 +83,16 @@ def _block_size(weight: Tensor) -> int:
     return 64 * max(BLOCK_VALUES // (64 * POINTS ** (weight.ndim - 2) * weight.shape[-1]), 1)
 
 
-def _windows(values: Tensor, matrix: str) -> Iterator[tuple[tuple[slice, slice], Tensor]]:
-    """Pieces, each a few images or a slab of one, and their tiles' windows, spread."""
-    first, *others = _axes(values.shape, -1)
-    rows_a_layer = POINTS * math.prod(POINTS * axis.tiles for axis in others)
-    layers = math.ceil(ROWS_A_THREAD * torch.get_num_threads() / rows_a_layer)
-    for images in _even_slices(len(values), math.ceil(layers / first.tiles)):
-        for tiles in _even_slices(first.tiles, layers):
-            start, stop = TILE * tiles.start, TILE * tiles.stop
-            seen = values[images, max(start - 1, 0) : stop + 1]
-            slab = _Axis(seen.shape[1], tiles.stop - tiles.start, 0 if start else -1)
-            yield (images, slice(start, stop)), _spread(seen, matrix, (slab, *others))
+def _windows(values: Tensor, matrix: str) -> Iterator[tuple[tuple[slice, ...], Tensor]]:
+    """Pieces, each a few images or a part of one, and their tiles' windows, spread."""
+    counts = [len(values), *(axis.tiles for axis in _axes(values.shape))]
+    tiles = ROWS_A_THREAD * torch.get_num_threads() / POINTS ** (values.ndim - 2)
+    cuts = (_even_slices(count, math.ceil(tiles / math.prod(counts[n + 1 :]))) for n, count in enumerate(counts))
+    for images, *box in itertools.product(*cuts):
+        piece = [slice(TILE * cut.start, TILE * cut.stop) for cut in box]
+        seen = values[images, *(slice(max(part.start - 1, 0), part.stop + 1) for part in piece)]
+        axes = (_Axis(size, cut.stop - cut.start, 0 if cut.start else -1) for size, cut in zip(seen.shape[1:], box))
+        yield (images, *piece), _spread(seen, matrix, tuple(axes))
 
 
 def _even_slices(count: int, size: int) -> list[slice]:
@@ -96,8 +101,8 @@ def _even_slices(count: int, size: int) -> list[slice]:
     return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
-def _axes(shape: Sequence[int], first: int = 0) -> tuple[_Axis, ...]:
-    return tuple(_Axis(size, math.ceil(size / TILE), first) for size in shape[1:-1])
+def _axes(shape: Sequence[int]) -> tuple[_Axis, ...]:
+    return tuple(_Axis(size, math.ceil(size / TILE), 0) for size in shape[1:-1])
 
 
 def _spread(values: Tensor, matrix: str, axes: tuple[_Axis, ...] | None = None) -> Tensor:
