@@ -97,7 +97,7 @@ def _align(query: Samples, fixed: Samples, shape: Sequence[int], sizes: Sequence
                 torch.mm(left[rows], right[image], out=target).exp2_()
                 target.mul_((1 - alpha) / target.sum(1, keepdim=True)).addcmul_(near, alpha / near.sum(1, keepdim=True))
                 torch.mm(scaled[rows], embeddings.T, out=similarity)
-                value -= target.flatten() @ similarity.flatten() / LOG2_E
+                value -= torch.mul(target, similarity, out=near).sum() / LOG2_E  # A dot product is slower.
                 total = similarity.exp2_().sum(1, keepdim=True)
                 value += total.log().sum()
                 gradient[rows] = target.addcmul_(similarity, 1 / total, value=-1) @ embeddings
