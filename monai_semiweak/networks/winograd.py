@@ -52,13 +52,12 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(input, weight)
-        layout, step = torch.channels_last if input.ndim == 4 else torch.channels_last_3d, _block_size(weight)
-        output = torch.empty(
-            len(input), len(weight), *input.shape[1:-1], dtype=input.dtype, device=input.device, memory_format=layout
-        )
+        shape, step = (len(input), len(weight), *input.shape[1:-1]), _block_size(weight)
+        output = torch.empty_permuted(shape, (0, *range(2, input.ndim), 1), dtype=input.dtype, device=input.device)
+        blocks = [_spread(block, "weights").mT for block in weight.split(step)]
         for piece, windows in _windows(input, "window"):
-            for block, part in zip(weight.split(step), output.movedim(1, -1)[piece].split(step, -1)):
-                part.copy_(_gather(windows @ _spread(block, "weights").mT, "tile", part.shape))
+            for block, part in zip(blocks, output.movedim(1, -1)[piece].split(step, -1)):
+                part.copy_(_gather(windows @ block, "tile", part.shape))
         return output
 
     @staticmethod
@@ -66,16 +65,18 @@ class _Convolution(torch.autograd.Function):
     def backward(ctx: Any, of_output: Tensor) -> tuple[Tensor, Tensor]:
         """Both gradients are convolutions of the output's, mirrored, so they share its windows."""
         input, weight = ctx.saved_tensors
-        of_input, of_weight, step = torch.empty_like(input), torch.zeros_like(weight), _block_size(weight)
-        for piece, windows in _windows(of_output.movedim(1, -1), "mirrored window"):
+        of_input, step = torch.empty_like(input), _block_size(weight)
+        blocks = [_spread(block, "weights") for block in weight.split(step)]
+        of_blocks = [torch.empty_like(block) for block in blocks]
+        for count, (piece, windows) in enumerate(_windows(of_output.movedim(1, -1), "mirrored window")):
             tiles = _spread(input[piece], "mirrored tile")
             of_tiles = torch.empty_like(tiles)
-            blocks = zip(weight.split(step), of_weight.split(step), windows.split(step, -1))
-            for number, (block, of_block, part) in enumerate(blocks):
-                of_tiles.baddbmm_(part, _spread(block, "weights"), beta=min(number, 1))
-                of_block += _gather(part.mT @ tiles, "weights", block.shape)
+            for number, (block, of_block, part) in enumerate(zip(blocks, of_blocks, windows.split(step, -1))):
+                of_tiles.baddbmm_(part, block, beta=min(number, 1))
+                of_block.baddbmm_(part.mT, tiles, beta=min(count, 1))
             of_input[piece] = _gather(of_tiles, "mirrored tile", input[piece].shape)
-        return of_input, of_weight
+        gathered = [_gather(of_block, "weights", part.shape) for of_block, part in zip(of_blocks, weight.split(step))]
+        return of_input, torch.cat(gathered)
 
 
 def _block_size(weight: Tensor) -> int:
