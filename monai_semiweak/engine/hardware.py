@@ -2,15 +2,18 @@
 
 import ctypes
 import platform
+from contextlib import suppress
+from functools import cache
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import nn
 
 from monai_semiweak.errors import InputError
 
 Module = TypeVar("Module", bound=nn.Module)
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
 def choose_device(name: str | torch.device | None = None) -> torch.device:
@@ -50,6 +53,7 @@ def place(module: Module, device: torch.device) -> Module:
     return module
 
 
+@cache
 def keep_freed_memory() -> None:
     """Have glibc reuse up to 1 GB of freed tensors, which it would else hand back and fault in again at each step.
 
@@ -59,3 +63,8 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+        # NumPy asks Linux for huge pages under a large array. This one is never touched, and leaves the heap marked.
+        libc.mallopt(M_MMAP_MAX, 0)
+        with suppress(MemoryError):
+            np.empty(2**30 - 2**24, np.uint8)
+        libc.mallopt(M_MMAP_MAX, 2**16)
