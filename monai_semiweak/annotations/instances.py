@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
@@ -35,9 +35,11 @@ class VoxelLists(NamedTuple):
         instances = self.images[kept], self.labels[kept], self.kinds[kept], self.bag_counts[kept]
         return VoxelLists(*instances, self.bag_sizes[bags], self.voxels[bags.repeat(self.bag_sizes)])
 
-    def for_each_voxel(self, values: np.ndarray) -> np.ndarray:
-        """From a value for each instance."""
-        return values.repeat(self.bag_counts).repeat(self.bag_sizes)
+    def points(self, shape: Sequence[int]) -> tuple[np.ndarray, ...]:
+        """The image, the label and then each coordinate of the points' voxels, in images of this shape."""
+        points = self.only(Kind.POINT)
+        owners = (one.repeat(points.bag_counts).repeat(points.bag_sizes) for one in (points.images, points.labels))
+        return *owners, *np.unravel_index(points.voxels, shape)
 
 
 NO_LISTS = VoxelLists(*np.empty((6, 0), np.int64))

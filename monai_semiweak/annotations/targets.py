@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from monai_semiweak.annotations.annotation import Annotation, Kind
+from monai_semiweak.annotations.annotation import Annotation
 from monai_semiweak.annotations.components import mask_components
 from monai_semiweak.annotations.instances import Instances, VoxelLists
 from monai_semiweak.annotations.placement import place_all
@@ -82,10 +82,8 @@ class Targets:
     def instances(self) -> Instances:
         """The weak instances, and the masks' connected components."""
         marks = self.marks_on_cpu.astype(np.min_scalar_type(self.num_classes))
-        points = self.weak.only(Kind.POINT)
-        marks[points.for_each_voxel(points.images), *np.unravel_index(points.voxels, marks.shape[1:])] = (
-            self.num_classes
-        )
+        images, _, *positions = self.weak.points(marks.shape[1:])
+        marks[images, *positions] = self.num_classes
         return Instances.of(self.weak, mask_components(marks, self.num_classes)).to(self.marks.device)
 
     @cached_property

@@ -10,22 +10,20 @@ from monai_semiweak.annotations.targets import Targets
 
 def all_boxes(targets: Targets, include_background: bool = False) -> Instances:
     """The given boxes, and the tight box of each connected component."""
-    boxes = [targets.weak.only(Kind.BOX)]
+    boxes, images, shape = [], [], targets.marks.shape[1:]
     for image, marks in enumerate(targets.marks_on_cpu):
-        implied = [
-            Presence(label, Kind.BOX, region, tuple(axis for axis, size in enumerate(region.shape) if size > 1))
-            for label, region in derive.boxes(marks, range(not include_background, targets.num_classes))
-        ]
-        boxes.append(place_all(implied, image, np.eye(marks.ndim + 1), marks.shape))
-    return Instances.of(*boxes).to(targets.marks.device)
+        for label, region in derive.boxes(marks, range(not include_background, targets.num_classes)):
+            tight_axes = tuple(axis for axis, size in enumerate(region.shape) if size > 1)
+            boxes.append(Presence(label, Kind.BOX, region, tight_axes))
+            images.append(image)
+    implied = place_all(boxes, np.array(images), np.eye(len(shape) + 1), shape)
+    return Instances.of(targets.weak.only(Kind.BOX), implied).to(targets.marks.device)
 
 
 def all_points(targets: Targets, include_background: bool = False) -> np.ndarray:
     """(B, C, *spatial), true at the given points and at the medoid of each connected component."""
     points = np.zeros(targets.candidates.shape, bool)
-    given = targets.weak.only(Kind.POINT)
-    positions = np.unravel_index(given.voxels, points.shape[2:])
-    points[given.for_each_voxel(given.images), given.for_each_voxel(given.labels), *positions] = True
+    points[targets.weak.points(points.shape[2:])] = True
     for image, marks in enumerate(targets.marks_on_cpu):
         for label, position in derive.points(marks, range(not include_background, targets.num_classes)):
             points[image, label, *position] = True
