@@ -115,7 +115,7 @@ def main() -> None:
                 continue
             other = pool.submit(measure, name, "baseline", options).result()
             difference = ROWS[name].difference(ours.results, other.results)
-            times = f"{other.seconds:.3g} | {ours.seconds:.3g} | **{other.seconds / ours.seconds:.1f}×**"
+            times = f"{other.seconds:.3g} | {ours.seconds:.3g} | **{other.seconds / ours.seconds:.2f}×**"
             memory = f"{other.megabytes:,.0f} | {ours.megabytes:,.0f}"
             print(f"| {ours.title} | {times} | {memory} | {difference:.0e} |", flush=True)
             if not difference <= ROWS[name].tolerance:
