@@ -59,8 +59,10 @@ class Targets:
         # Looking up is what costs, so one byte fetches eight classes.
         packed = torch.from_numpy(np.packbits(tables, 1, bitorder="little")).to(index.device, non_blocking=True)
         packed = packed.gather(2, index.long().flatten(1)[:, None].expand(-1, packed.shape[1], -1))
-        labels = torch.arange(count, device=index.device)
-        bits = packed.index_select(1, labels // 8).bitwise_and_((1 << labels % 8).byte()[:, None])
+        bits = packed.new_empty(len(index), count, packed.shape[2])
+        places = 1 << torch.arange(8, dtype=torch.uint8, device=index.device)[:, None]
+        for byte, eight in zip(packed.split(1, 1), bits.split(8, 1)):
+            torch.bitwise_and(byte, places[: eight.shape[1]], out=eight)
         candidates = bits.clamp_(max=1).view(torch.bool).unflatten(2, index.shape[1:])
         return cls(candidates, index.clamp(max=count), find_weak)
 

@@ -52,7 +52,7 @@ class _Readout(torch.autograd.Function):
         rates, pieces = of_totals / totals, _pieces(scores)
         factors = torch.stack([scales * rates, scales * _of_the_others(rates), of_means / scores.shape[2]])
         scratch = torch.empty_like(scores[pieces[0]])
-        for piece in pieces:
+        for piece in reversed(pieces):  # The last are still in the cache.
             terms, (own, others, spread) = gradient[piece], factors[:, piece, :, None]
             torch.addcmul(spread, terms, scratch[: len(own)].copy_(ruled_out[piece]).mul_(own).add_(others), out=terms)
         gradient.view(-1).scatter_add_(0, positions, of_values)
