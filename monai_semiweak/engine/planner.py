@@ -32,6 +32,8 @@ VOXELS_OF_ALL_VIEWS, MAX_TURNS = 3_000_000, 4
 # Little marked background leaves whole tissues unseen. At even odds a network guesses structures there, and
 # self-training grows them, so it starts at about 50 to 1. With more, that would only make lesions come out too small.
 BACKGROUND_BIAS, LITTLE_BACKGROUND = 4.0, 100_000
+# A network that is left with a few slices for longer learns them by heart, and misses the parts that they do not show.
+BACKGROUND_A_STEP, LEAST_FIRST_STEPS = 50, 200
 WINDOW_VOXELS = {2: 512**2, 3: 128**3}
 WEAK_JITTER = Jitter(brightness=0.2, contrast=0.2, shift=0.2, gamma=0.3, sharpness=0.5, shading=0.2, noise=0.1)
 
@@ -44,7 +46,11 @@ def make_plan(
     steps = budget.steps or (budget.minutes or 0) * pace
     marks = [scribbled for case in cases for scribbled in case.scribbled]
     dense, scribbles = all(case.dense for case in cases), 2 * sum(marks) > len(marks) and dataset.classes.background
-    stages = stages_for(method, dense=dense, scribbles=scribbles, steps=steps)
+    marked_background = sum(case.background_voxels for case in cases)
+    unseen_tissue = Kind.MASK in kinds and not dense and marked_background < LITTLE_BACKGROUND
+    few_slices = unseen_tissue and dataset.classes.background and not scribbles
+    first_steps = max(marked_background / BACKGROUND_A_STEP, LEAST_FIRST_STEPS) if few_slices else math.inf
+    stages = stages_for(method, dense=dense, scribbles=scribbles, steps=steps, first_steps=first_steps)
     method_type = METHODS[stages[-1].method]
 
     native = np.median([case.spacing for case in cases], 0)
@@ -80,8 +86,6 @@ def make_plan(
     stage_voxels = steps * batch_voxels / len(stages)
     scan_voxels = shape.prod() * (extent[0] / native[0] if dims == 2 else 1)
     turns = _turns(min(VOXELS_OF_ALL_VIEWS, stage_voxels / 20) / scan_voxels)
-    marked_background = sum(case.background_voxels for case in cases)
-    unseen_tissue = Kind.MASK in kinds and not dense and marked_background < LITTLE_BACKGROUND
     return Plan(
         classes=dataset.classes,
         channels=dataset.channels,

@@ -24,8 +24,10 @@ def check_method(method: str) -> None:
         raise InputError(f"unknown method {method!r}; choose from auto, {', '.join(METHODS)}")
 
 
-def stages_for(method: str, *, dense: bool = False, scribbles: bool = False, steps: float = 6000) -> tuple[Stage, ...]:
-    """`steps` is about how many the budget allows."""
+def stages_for(
+    method: str, *, dense: bool = False, scribbles: bool = False, steps: float = 6000, first_steps: float = math.inf
+) -> tuple[Stage, ...]:
+    """`steps` is about how many the budget allows, and `first_steps` the most that should precede self-training."""
     check_method(method)
     if method in ("auto", "self_training"):
         # A stage teaches the next only if it had time to converge, so both their number and their length grow.
@@ -33,7 +35,8 @@ def stages_for(method: str, *, dense: bool = False, scribbles: bool = False, ste
         rounds = max(rounds, int(method == "self_training"))
         # Scribbles never show an edge, and structures that are learned from them come out too large.
         options = {"sharpen": 4.0, "background": 2.0} if scribbles else {}
-        return (Stage(method="supervised"), *[Stage(method="self_training", options=options)] * rounds)
+        share = rounds * first_steps / (steps - first_steps) if rounds and first_steps < steps / (rounds + 1) else 1.0
+        return (Stage(method="supervised", share=share), *[Stage(method="self_training", options=options)] * rounds)
     if METHODS[method].warm_start:
         return Stage(method="supervised", share=WARM_START_SHARE), Stage(method=method, share=1 - WARM_START_SHARE)
     return (Stage(method=method),)

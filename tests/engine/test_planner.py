@@ -79,6 +79,19 @@ def test_much_marked_background_needs_no_bias():
     assert plan_for(cases_of(shape=(40, 40, 40))).background_bias == 0
 
 
+@pytest.mark.parametrize(("steps", "background", "first"), [(2500, 100, 200), (6000, 2500, 300), (6000, 20_000, 750)])
+def test_few_slices_shorten_only_the_first_stage(steps, background, first):
+    cases = [replace(case, background_voxels=background) for case in cases_of()]
+    shares = np.array([stage.share for stage in plan_for(cases, steps=steps).stages])
+    assert steps * shares[0] / shares.sum() == pytest.approx(first)
+    assert len(set(shares[1:])) == 1
+
+
+def test_scribbles_keep_a_whole_first_stage():
+    cases = [replace(case, background_voxels=100) for case in cases_of(scribbles=True)]
+    assert {stage.share for stage in plan_for(cases).stages} == {1}
+
+
 def test_only_scribbles_lean_towards_background():
     assert plan_for(cases_of(scribbles=True)).stages[-1].options["background"] > 1
     assert not plan_for(cases_of()).stages[-1].options
