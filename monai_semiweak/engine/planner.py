@@ -47,8 +47,9 @@ def make_plan(
     marks = [scribbled for case in cases for scribbled in case.scribbled]
     dense, scribbles = all(case.dense for case in cases), 2 * sum(marks) > len(marks) and dataset.classes.background
     marked_background = sum(case.background_voxels for case in cases)
-    unseen_tissue = Kind.MASK in kinds and not dense and marked_background < LITTLE_BACKGROUND
-    few_slices = unseen_tissue and dataset.classes.background and not scribbles
+    partly_marked = dataset.classes.background and Kind.MASK in kinds and not dense
+    unseen_tissue = partly_marked and marked_background < LITTLE_BACKGROUND
+    few_slices = unseen_tissue and not scribbles
     first_steps = max(marked_background / BACKGROUND_A_STEP, LEAST_FIRST_STEPS) if few_slices else math.inf
     stages = stages_for(method, dense=dense, scribbles=scribbles, steps=steps, first_steps=first_steps)
     method_type = METHODS[stages[-1].method]
@@ -117,7 +118,7 @@ def make_plan(
             strides=strides,
             head=method_type.head,
         ),
-        background_bias=BACKGROUND_BIAS if dataset.classes.background and unseen_tissue else 0,
+        background_bias=BACKGROUND_BIAS if unseen_tissue else 0,
         fill_boxes=Kind.MASK not in kinds,
         max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
         inference=Inference(
