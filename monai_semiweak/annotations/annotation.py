@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -162,12 +162,16 @@ class Annotation:
             presences.append(presence)
         return Annotation(index, table, tuple(presences))
 
-    def with_filled_boxes(self) -> Annotation:
-        """Boxes as coarse masks, the smaller on top (section 4.3.4). What they leave to one class becomes a mark."""
+    def with_filled_boxes(self, classes: Collection[int] | None = None) -> Annotation:
+        """Boxes as coarse masks, the smaller on top (section 4.3.4). What they leave to one class becomes a mark.
+
+        With `classes`, only their boxes are filled.
+        """
         only_class = np.where(self.table.sum(1) == 1, self.table.argmax(1), np.arange(len(self.table)))
         index = only_class.astype(self.index.dtype)[self.index]
         open_to_boxes = index >= self.num_classes
         boxes = (presence for presence in self.presences if presence.kind is Kind.BOX)
+        boxes = (box for box in boxes if classes is None or box.label in classes)
         for box in sorted(boxes, key=lambda box: -box.region.size):
             key = box.region.key
             index[key][open_to_boxes[key] & self.table[self.index[key], box.label]] = box.label

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from monai_semiweak.annotations import Kind
+from monai_semiweak.bundle.fine_tuning import check_channel_order
 from monai_semiweak.bundle.loading import load_network, load_plan
 from monai_semiweak.bundle.request import Request
 from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
@@ -47,6 +48,9 @@ def prepare_job(
         raise InputError(NOTHING_TO_START_FROM)
     plan = plan or request.new_plan(dataset, fingerprints, device)
     _check_fit(plan, dataset)
+    if plan.spatial_dims == 3 and all(min(case.shape) == 1 for case in fingerprints):
+        raise InputError("the plan is for volumes, but every case is a single slice; train a 2D model")
+    plan = plan.changed({"channels": dataset.channels})
 
     test, lines = (*test, *held_out), [checked.summary, *checked.warnings]
     for purpose, cases in {"for validation": dataset.validation, "for the final score": test}.items():
@@ -76,11 +80,13 @@ def _check_fit(plan: Plan, dataset: Dataset) -> None:
             f"the plan is for classes {wanted} and channels {plan.channels}, but the data has {given} and "
             f"{dataset.channels}. Start a new run; --init takes over the weights"
         )
+    check_channel_order(plan.channels, dataset.channels)
 
 
 def _weights_that_fit(bundle: Path, plan: Plan) -> Weights:
     """All of a bundle's weights, but its head only for the same classes."""
     source = load_plan(bundle)
+    check_channel_order(source.channels, plan.channels)
     body, wanted = ((one.network.model_dump(exclude={"head"}), len(one.channels)) for one in (source, plan))
     if body != wanted:
         raise InputError(f"{bundle} has another network than the plan's, so --init cannot take its weights")

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from monai_semiweak.bundle.fine_tuning import taking_over
 from monai_semiweak.bundle.loading import load_network, load_plan
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.engine.fingerprint import Fingerprint
@@ -24,6 +25,7 @@ class Request(Settings):
 
     Attributes:
         validation, holdout: shares of the annotated patients, to choose a checkpoint and to give a score.
+        dims: whether the network sees slices or volumes.
         preset: the thesis's settings for one of its experiments.
         plan: a plan to run as it is, instead of planning.
         init: a bundle whose network and weights to start from.
@@ -37,6 +39,7 @@ class Request(Settings):
     seed: int | None = Field(default=None, ge=0)
     validation: float | None = Field(default=None, ge=0, lt=1)
     holdout: float | None = Field(default=None, ge=0, lt=1)
+    dims: Literal[2, 3] | None = None
     preset: str | None = None
     plan: Path | None = None
     init: Path | None = None
@@ -52,8 +55,9 @@ class Request(Settings):
         if self.plan and (self.preset or self.method):
             raise InputError("--plan already says what to run; leave out --method and --preset")
         check_method(self.method or "auto")
-        if self.preset:
-            Preset.named(self.preset)
+        experiment = self.preset and Preset.named(self.preset).epochs
+        if self.dims and (self.plan or self.init or experiment):
+            raise InputError("--plan, --init and the thesis's presets bring their own network; leave out --dims")
         if self.init:
             load_network(self.init)
 
@@ -73,11 +77,11 @@ class Request(Settings):
         return {name: value for name, value in asked.items() if value is not None}
 
     def new_plan(self, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device) -> Plan:
-        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device)
+        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device, self.dims)
         if self.preset:
             plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
         if self.init:
-            plan = _taking_over(plan, load_plan(self.init))
+            plan = taking_over(plan, load_plan(self.init))
         return plan.changed(self.settings).changed(self.changes)
 
     def stored_plan(self, resumed: Path | None) -> Plan | None:
@@ -88,23 +92,7 @@ class Request(Settings):
         for name, value in self.settings.items() if resumed else ():
             if value != (own := getattr(plan, name)):
                 raise InputError(f"this run has {name} {own}, not {value}; choose a new folder for that")
+        if self.dims and plan.spatial_dims != self.dims:
+            raise InputError(f"this run is {plan.spatial_dims}D, not {self.dims}D; choose a new folder for that")
         plan = plan.changed(self.settings | ({"budget": self.budget.model_dump()} if self.budget else {}))
-        return plan if resumed else plan.changed(self.changes)
-
-
-def _taking_over(plan: Plan, source: Plan) -> Plan:
-    """Weights are of use only in their own network, on images prepared as theirs were."""
-    if len(source.channels) != len(plan.channels):
-        raise InputError(
-            f"the --init bundle takes {len(source.channels)} channels, but the data has {len(plan.channels)}"
-        )
-    kept = source.model_dump(include={"network", "preprocessing", "sampling", "strong"})
-    kept["network"]["head"], kept["sampling"]["mask_share"] = plan.network.head, plan.sampling.mask_share
-    inference = source.inference.model_dump(include={"window", "mirror_axes", "turns"})
-    if source.classes != plan.classes:
-        # Mirroring that suited the old classes may confuse the new ones.
-        safe = set(plan.sampling.geometry.mirror_axes) if plan.spatial_dims == source.spatial_dims else set()
-        axes = sorted(safe & set(source.sampling.geometry.mirror_axes))
-        kept["sampling"]["geometry"]["mirror_axes"] = kept["strong"]["flip_axes"] = axes
-        inference["mirror_axes"] = axes[-1:]
-    return plan.changed(kept | {"inference": inference})
+        return plan if resumed else plan.changed({"failures": ()}).changed(self.changes)

@@ -32,7 +32,7 @@ def starting_point(folder: RunFolder, job: Job, resume: bool) -> Checkpoint:
     )
     state.data, state.patients = digest, sorted(seen | patients)
     if changed:
-        state.best, state.best_score = None, -1.0
+        state.best, state.best_score, state.inherited_fit, state.inherited_score = None, -1.0, [], -1.0
     return state
 
 
@@ -43,6 +43,11 @@ def continued(state: Checkpoint, plan: Plan) -> Checkpoint:
         begun = [stage.method for stage in plan.stages[: state.position.stage + 1]]
         return plan.network, plan.preprocessing, plan.optimiser.name, plan.validation_share, plan.holdout_share, begun
 
+    if [name.casefold() for name in plan.channels] != [name.casefold() for name in state.plan.channels]:
+        raise InputError(
+            f"this run has the channels {', '.join(state.plan.channels)}, not {', '.join(plan.channels)}. "
+            "Undo the change, or start a new run; --init takes over the weights"
+        )
     if fixed(plan) != fixed(state.plan):
         raise InputError(
             "the network, preprocessing, optimiser, splits and begun stages cannot change within a run. "

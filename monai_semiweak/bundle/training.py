@@ -25,7 +25,7 @@ from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.hardware import keep_freed_memory
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run import Run
-from monai_semiweak.engine.summary import describe
+from monai_semiweak.engine.summary import describe, say_failures
 from monai_semiweak.engine.validation import Estimate, estimate
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
@@ -100,6 +100,7 @@ def _finished(folder: RunFolder, plan: Plan) -> Result | None:
     if not state.finished:
         return None
     logger.info(f"The run in {folder.root} is finished, and was left alone. A larger budget would extend it.")
+    say_failures(plan)
     return Result(folder, load_plan(folder.root), {title: Estimate(**score) for title, score in state.scores.items()})
 
 
@@ -124,6 +125,7 @@ def _run(
         raise InputError(NOTHING_TO_START_FROM)
     validation = cache_cases(job.dataset.validation[: plan.max_validation_cases], plan.preprocessing, cache)
     model = Run(state, cases, validation, folder, device, on_step).train()
+    write_bundle(folder, model.plan)
 
     groups = {VALIDATION: job.dataset.validation, HELD_OUT: job.test}
     scores = {title: estimate(model, group) for title, group in groups.items() if group}
@@ -139,4 +141,5 @@ def _run(
     state.finished, state.scores = True, {title: asdict(score) for title, score in scores.items()}
     state.save(folder.checkpoint)
     logger.info(f"Bundle: {folder.root}\nReport: {folder.report}")
+    say_failures(model.plan)
     return Result(folder, model.plan, scores)

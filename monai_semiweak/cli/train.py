@@ -18,6 +18,7 @@ SHARE = click.FloatRange(0, 1, max_open=True)
     "--holdout", type=SHARE, metavar="SHARE", help="Keep these annotated patients out, and report their Dice."
 )
 @click.option("--validation", type=SHARE, metavar="SHARE", help="Keep these out to choose the best checkpoint.")
+@click.option("--dims", type=click.IntRange(2, 3), metavar="N", help="2 or 3, for a network on slices or on volumes.")
 @click.option("--init", type=Path, metavar="BUNDLE", help="Fine-tune this bundle, for the same classes or others.")
 @click.option("--preset", metavar="NAME", help="The thesis's exact settings, such as con2r_brats.")
 @click.option("--plan", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Run this plan.json.")

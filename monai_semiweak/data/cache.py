@@ -24,6 +24,8 @@ from monai_semiweak.data.preprocessing import Preprocessing
 
 ANCHORS_PER_CLASS = 128
 MAX_THREADS = 4  # Each holds one case in memory.
+# Whether boxes count as coarse masks, or the classes whose boxes do.
+Filled = bool | tuple[int, ...]
 
 
 class DiskArray(BaseModel, frozen=True):
@@ -87,14 +89,14 @@ class CachedCase:
 
 
 def cache_cases(
-    cases: Sequence[Case], preprocessing: Preprocessing, folder: Path, *, fill_boxes: bool = False
+    cases: Sequence[Case], preprocessing: Preprocessing, folder: Path, *, fill_boxes: Filled = False
 ) -> list[CachedCase]:
     prepare = partial(cache_case, preprocessing=preprocessing, folder=folder, fill_boxes=fill_boxes)
     with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
         return list(tqdm(pool.map(prepare, cases), "Preparing", len(cases), leave=False, disable=None))
 
 
-def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_boxes: bool = False) -> CachedCase:
+def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_boxes: Filled = False) -> CachedCase:
     """The case from the cache, prepared first unless its files and these settings are the same as last time."""
     identity = (__version__, case.name, case.signature or uuid.uuid4(), preprocessing, fill_boxes)
     path = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.json"
@@ -107,7 +109,9 @@ def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_b
     image, grid = preprocessing(scan)
     index = anchors = None
     if annotation.presences or (annotation.index != annotation.num_classes).any():
-        annotation = grid.annotation(annotation.with_filled_boxes() if fill_boxes else annotation)
+        if fill_boxes:
+            annotation = annotation.with_filled_boxes(None if fill_boxes is True else fill_boxes)
+        annotation = grid.annotation(annotation)
         index = DiskArray.write(path.with_suffix(".index"), annotation.index)
         if Kind.MASK in annotation.kinds:
             drawn = np.where(annotation.drawn, annotation.index, annotation.num_classes)

@@ -25,15 +25,16 @@ SLAB_VALUES = 2**26
 class Normalisation:
     """`zscore` standardises each image, `nonzero` does so inside a masked image, and `fixed` is for CT.
 
-    `fixed` clips to `window`, and maps it onto -2 to 2.
+    `fixed` clips to `window`, and maps it onto -2 to 2. `mixed` is `fixed` for a scan in Hounsfield units, and `zscore`
+    for any other.
     """
 
-    kind: Literal["zscore", "nonzero", "fixed"] = "zscore"
+    kind: Literal["zscore", "nonzero", "fixed", "mixed"] = "zscore"
     window: tuple[float, float] = (-1000.0, 1000.0)
 
     def __call__(self, channel: np.ndarray) -> Tensor:
         values = torch.from_numpy(np.array(channel, np.float32, order="C"))
-        if self.kind == "fixed":
+        if self.kind == "fixed" or (self.kind == "mixed" and in_hounsfield_units(thin_out(values.numpy()))):
             low, high = self.window
             return values.clamp_(low, high).sub_((low + high) / 2).mul_(4 / (high - low))
         sample = thin_out(values.numpy())
@@ -162,6 +163,11 @@ class Grid:
             labels[start : start + step] = likeliest(slab).numpy()
         labels = np.flip(labels, self.flips).transpose(np.argsort(self.axes))
         return unshift_columns(labels, self.flattening.shifts, self.flattening.axis) if self.flattening else labels
+
+
+def in_hounsfield_units(sample: np.ndarray) -> bool:
+    """Fat, lung and air are well below zero on CT, where other modalities have no values."""
+    return bool(np.mean(sample < -30) > 0.005)
 
 
 def likeliest(probabilities: Tensor) -> Tensor:

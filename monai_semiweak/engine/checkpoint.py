@@ -14,7 +14,7 @@ from monai_semiweak.engine.clock import Position
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.errors import InputError
 
-VERSION = 1
+VERSION = 2
 Weights = dict[str, Tensor]
 
 
@@ -27,6 +27,8 @@ class Checkpoint:
         inherited: the weights that the stage started from, and whose predictions it may learn.
         labelled: the cases that there was time to predict for the stage.
         best, best_score: the stage's best weights on the validation cases so far.
+        inherited_fit, inherited_score: how well `inherited` fits each class's annotation, and the validation cases.
+        rejected: by stage, what a round that was not kept did wrong.
         history: the rows of `metrics.csv`.
         patients: all who were ever trained on, and so must never be scored.
         scores: those of the finished run.
@@ -41,15 +43,19 @@ class Checkpoint:
     labelled: list[str] = field(default_factory=list)
     best: Weights | None = None
     best_score: float = -1.0
+    inherited_fit: list[float] = field(default_factory=list)
+    inherited_score: float = -1.0
+    rejected: dict[int, str] = field(default_factory=dict)
     history: list[dict[str, Any]] = field(default_factory=list)
     patients: list[str] = field(default_factory=list)
     scores: dict[str, dict[str, Any]] = field(default_factory=dict)
     finished: bool = False
 
-    def begin_next_stage(self, weights: Weights) -> None:
-        self.position.stage, self.position.stage_start = self.position.stage + 1, None
-        self.inherited, self.labelled, self.best, self.best_score = weights, [], None, -1.0
-        self.method = self.optimizer = None
+    def begin_next_stage(self, weights: Weights, fit: list[float]) -> None:
+        if weights is not self.inherited:
+            self.inherited, self.inherited_fit, self.inherited_score = weights, fit, self.best_score
+        self.position.stage, self.position.stage_start, self.labelled = self.position.stage + 1, None, []
+        self.method, self.optimizer, self.best, self.best_score = None, None, None, -1.0
 
     def save(self, path: Path) -> None:
         plain = {"version": VERSION, "plan": self.plan.model_dump(mode="json"), "position": asdict(self.position)}
@@ -58,7 +64,8 @@ class Checkpoint:
     @classmethod
     def load(cls, path: Path) -> Checkpoint:
         stored = load_tensors(path)
-        if stored.pop("version", None) != VERSION:
+        # Version 2 added fields, whose defaults say that nothing is known of earlier stages.
+        if stored.pop("version", None) not in (1, VERSION):
             raise InputError(f"{path} was written by a newer monai_semiweak; upgrade to resume it")
         stored.update(plan=Plan.parse(stored["plan"], path), position=Position(**stored["position"]))
         return cls(**stored)

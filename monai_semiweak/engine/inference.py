@@ -43,6 +43,8 @@ class VolumeInferer(Inferer):
                 predicted = predicted[:, kept.start - seen.start : kept.stop - seen.start]
                 probabilities[:, kept] = predicted.mul_(255).round_().byte()
                 del predicted  # or it would still be held while the next slab is predicted
+            if self.dims == 2 and self.settings.neighbour_weight:
+                _blend_slices(probabilities, self.settings.neighbour_weight)
         return result
 
     def _slabs(self, shape: torch.Size) -> Iterator[tuple[slice, slice]]:
@@ -88,3 +90,13 @@ class VolumeInferer(Inferer):
         overlap = self.settings.overlap
         steps = max(math.ceil((size - window) / (window * (1 - overlap))), 0)
         return min(math.ceil((size + steps) / (1 + steps * (1 - overlap)) / unit) * unit, window)
+
+
+def _blend_slices(probabilities: Tensor, weight: float) -> None:
+    """In place, a slice at a time. A 2D network's mistakes change from slice to slice, and structures hardly do."""
+    slices = probabilities.unbind(1)
+    before = here = slices[0].float()
+    for stored, following in zip(slices, (*slices[1:], slices[-1])):
+        after = following.float()
+        stored.copy_(torch.lerp(here, (before + after).div_(2), 2 * weight).round_())
+        before, here = here, after

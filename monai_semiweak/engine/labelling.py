@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.cache import CachedCase, DiskArray, draw_anchors
 from monai_semiweak.data.preprocessing import likeliest
 from monai_semiweak.data.sampler import PseudoLabel
 from monai_semiweak.engine.clock import Clock
 from monai_semiweak.engine.model import Model
-from monai_semiweak.engine.pieces import is_organ, one_piece_classes, sightings, stray_pieces
+from monai_semiweak.engine.pieces import marks_in_strays, mistaken_strays, one_piece_classes
 
 # A voxel is predicted in about a quarter of the time that it takes to train on it.
 PREDICTION_COST = 0.25
-MAX_WITNESSES = 40
 
 
 def affordable(cases: Sequence[CachedCase], clock: Clock, share: float, deadline: float) -> Iterator[CachedCase]:
@@ -32,47 +33,43 @@ def affordable(cases: Sequence[CachedCase], clock: Clock, share: float, deadline
             return
 
 
-def witnesses(cases: Sequence[CachedCase]) -> list[CachedCase]:
-    """The cases to judge a class's pieces by, annotated ones first."""
-    return sorted(cases, key=lambda case: not case.annotated)[:MAX_WITNESSES]
+def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> dict[CachedCase, PseudoLabel]:
+    """Each case's probabilities, among the classes that its annotation allows.
 
-
-def find_one_piece(model: Model, cases: Iterable[CachedCase]) -> tuple[int, ...]:
-    classes = model.plan.classes.foreground
-    seen = [sightings(_labels(model.probabilities(case.image)), case.annotation, classes) for case in cases]
-    return one_piece_classes(seen, classes)
-
-
-def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> tuple[dict[CachedCase, PseudoLabel], bool]:
-    """Each case's probabilities, and whether every class is an organ.
-
-    What a case's annotation rules out is removed, and so are an organ's stray pieces.
+    Of a class that comes in one piece, strays that look like mistakes become background.
     """
     plan, stored, seen = model.plan, {}, []
     for number, case in enumerate(cases):
-        probabilities, annotation = model.probabilities(case.image), case.annotation
+        probabilities = model.probabilities(case.image)
         if case.annotated:
-            # The floor leaves something to choose from where the model was sure of a class that is ruled out.
-            probabilities = probabilities.clamp_(min=1).mul_(torch.from_numpy(annotation.candidates))
-        seen.append(sightings(_labels(probabilities), annotation, plan.classes.foreground))
+            filter_probabilities(probabilities, case.annotation)
+            seen.append(marks_in_strays(_labels(probabilities), case.annotation, plan.classes.foreground))
         stored[case] = DiskArray.write(folder / f"{number}.probabilities", probabilities.numpy())
 
-    one_piece = plan.inference.one_piece
-    if plan.inference.find_one_piece and plan.classes.background:
-        one_piece = one_piece_classes(seen, plan.classes.foreground)
+    cleaning = plan.inference.find_one_piece and plan.classes.background
+    one_piece = {*plan.inference.one_piece, *(one_piece_classes(seen, plan.classes.foreground) if cleaning else ())}
     found = {}
     for case, array in stored.items():
         values = np.array(array.read(folder))
-        labels = _labels(torch.from_numpy(values))
-        mistakes = []
-        if one_piece and (stray := stray_pieces(labels, one_piece)).any():
-            labels[stray], values[1:, stray], values[0, stray] = 0, 0, 255
+        labels, hard_negatives = _labels(torch.from_numpy(values)), []
+        if one_piece and (mistakes := mistaken_strays(labels, values, case.annotation, one_piece)).any():
+            labels[mistakes], values[1:, mistakes], values[0, mistakes] = 0, 0, 255
             DiskArray.write(folder / array.name, values)
             # Background that was taken for a structure is the background most worth seeing again.
-            mistakes = [draw_anchors(~stray, 1)]
-        found[case] = PseudoLabel(folder, array, np.concatenate([draw_anchors(labels, len(plan.classes)), *mistakes]))
-    return found, all(is_organ(seen, label) for label in plan.classes.foreground)
+            hard_negatives = [draw_anchors(~mistakes, 1)]
+        anchors = np.concatenate([draw_anchors(labels, len(plan.classes)), *hard_negatives])
+        found[case] = PseudoLabel(folder, array, anchors)
+    return found
 
 
-def _labels(probabilities: torch.Tensor) -> np.ndarray:
+def filter_probabilities(probabilities: Tensor, annotation: Annotation) -> None:
+    """In place, share each voxel's 255 among its candidates."""
+    for plane, index in zip(probabilities.unbind(1), annotation.index):
+        if (index != annotation.num_classes).any():
+            # The floor leaves something to choose from where the model was sure of a class that is ruled out.
+            kept = plane.float().clamp_(min=0.1) * torch.from_numpy(annotation.table.T[:, index])
+            plane.copy_(kept.mul_(255 / kept.sum(0)).round_())
+
+
+def _labels(probabilities: Tensor) -> np.ndarray:
     return likeliest(probabilities).numpy().astype(np.min_scalar_type(len(probabilities)))

@@ -25,10 +25,17 @@ class Muon(torch.optim.AdamW):
 
     A kernel's momentum is orthogonalised, so that rare directions advance as fast as common ones. A short run learns
     about as much as one of AdamW that is several times as long.
+
+    Args:
+        adamw_factor: on AdamW's learning rate. It moves a weight by at most that rate a step, which in a short run
+            leaves the last layer and the norms too small to lift a rare class above the background.
     """
 
-    def __init__(self, weights: Sequence[nn.Parameter], lr: float, weight_decay: float) -> None:
+    def __init__(
+        self, weights: Sequence[nn.Parameter], lr: float, weight_decay: float, adamw_factor: float = 1
+    ) -> None:
         super().__init__(weights, lr, weight_decay=weight_decay, fused=True)
+        self.adamw_factor = adamw_factor
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> Any:
@@ -50,7 +57,11 @@ class Muon(torch.optim.AdamW):
                 for new, old in before:
                     new.copy_(old.where(overflows > 0, new))
                 weight.grad = None
-        return super().step(closure)
+        rate, decay = group["lr"], group["weight_decay"]
+        group.update(lr=rate * self.adamw_factor, weight_decay=decay / self.adamw_factor)
+        loss = super().step(closure)
+        group.update(lr=rate, weight_decay=decay)
+        return loss
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
@@ -65,7 +76,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 def make_optimizer(weights: Sequence[nn.Parameter], settings: Optimiser, device: torch.device) -> torch.optim.Optimizer:
     rate, decay = settings.learning_rate, settings.weight_decay
     if settings.name == "muon":
-        return Muon(weights, rate, decay)
+        return Muon(weights, rate, decay, settings.adamw_factor)
     # Only a fused optimiser can skip a step that overflowed float16 without waiting for the GPU.
     if settings.name == "sgd":
         return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, fused=device.type == "cuda")

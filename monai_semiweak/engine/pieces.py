@@ -1,89 +1,72 @@
-"""Removing stray pieces of a class, but only where the evidence says that it is one organ."""
+"""Stray pieces: a class's connected components that are much smaller than its largest."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import ndimage
 
 from monai_semiweak.annotations import Annotation
 
-# A piece this large beside the largest may be the other of a pair, and is always kept.
+# A piece this large beside the largest may be the other of a pair, and is no stray.
 PAIR = 0.5
-MIN_ANNOTATED_CASES = 3
+# A model is sure of a piece if this share of it, not counting its rim, has at least this probability in 255ths.
+SURE_SHARE, SURE = 0.35, 250
 
 
-class Sighting(NamedTuple):
-    """One class in one predicted case. The centre is a share of the field of view."""
-
-    volume: int
-    centre: np.ndarray
-    paired: bool
-    annotated: bool
-    marks_elsewhere: bool
-
-
-def sightings(labels: np.ndarray, annotation: Annotation, classes: Iterable[int]) -> dict[int, Sighting]:
+def marks_in_strays(labels: np.ndarray, annotation: Annotation, classes: Iterable[int]) -> dict[int, bool]:
+    """For each class that is marked in the case, whether some of its marks lie in a stray piece."""
     found = {}
-    for label, box in _boxes(labels, classes):
-        pieces, sizes = _pieces(labels[box] == label)
-        largest = pieces == sizes.argmax()
-        centre = (np.array(ndimage.center_of_mass(largest)) + [part.start for part in box]) / labels.shape
-        marked = pieces[(annotation.index[box] == label) & (pieces > 0)]
-        elsewhere = np.count_nonzero(marked != sizes.argmax()) > 0.02 * len(marked)
-        paired = np.count_nonzero(sizes >= PAIR * sizes.max()) > 1
-        found[label] = Sighting(int(sizes.max()), centre, bool(paired), len(marked) > 0, bool(elsewhere))
+    for label, box, pieces, stray in _pieces(labels, classes):
+        if len(marked := pieces[(annotation.index[box] == label) & (pieces > 0)]):
+            found[label] = bool(stray[marked].mean() > 0.02)
     return found
 
 
-def is_organ(cases: Sequence[dict[int, Sighting]], label: int) -> bool:
-    """Whether a class is in every scan, in about the same place and size. Lesions are not."""
-    seen = [case[label] for case in cases if label in case]
-    return (
-        len(seen) >= max(0.95 * len(cases), MIN_ANNOTATED_CASES)
-        and _spread(np.log([sighting.volume for sighting in seen])) < 1
-        and _spread(np.array([sighting.centre for sighting in seen])) < 0.11
-    )
-
-
-def one_piece_classes(cases: Sequence[dict[int, Sighting]], classes: Iterable[int]) -> tuple[int, ...]:
-    """The organs that the expert only ever marked in their largest piece.
-
-    Lesions keep all their pieces, even if the few annotated slices happen to show single ones.
-    """
-
-    def is_one_piece(seen: list[Sighting]) -> bool:
-        annotated = [sighting for sighting in seen if sighting.annotated]
-        return (
-            len(annotated) >= MIN_ANNOTATED_CASES
-            and sum(sighting.marks_elsewhere for sighting in annotated) <= len(annotated) // 20
-            and sum(sighting.paired for sighting in seen) <= len(seen) // 5
-        )
-
-    organs = (label for label in classes if is_organ(cases, label))
-    return tuple(label for label in organs if is_one_piece([case[label] for case in cases if label in case]))
+def one_piece_classes(cases: Sequence[dict[int, bool]], classes: Iterable[int]) -> tuple[int, ...]:
+    """Those that the expert marked, and hardly ever in a stray piece."""
+    seen = {label: [case[label] for case in cases if label in case] for label in classes}
+    return tuple(label for label, strays in seen.items() if strays and 5 * sum(strays) <= len(strays))
 
 
 def stray_pieces(labels: np.ndarray, classes: Collection[int]) -> np.ndarray:
-    """Where these classes have a piece much smaller than their largest."""
-    stray = np.zeros(labels.shape, bool)
-    for label, box in _boxes(labels, classes):
-        pieces, sizes = _pieces(labels[box] == label)
-        stray[box] |= ((sizes > 0) & (sizes < PAIR * sizes.max()))[pieces]
-    return stray
+    found = np.zeros(labels.shape, bool)
+    for _, box, pieces, stray in _pieces(labels, classes):
+        found[box] |= stray[pieces]
+    return found
 
 
-def _boxes(labels: np.ndarray, classes: Iterable[int]) -> list[tuple[int, tuple[slice, ...]]]:
+def mistaken_strays(
+    labels: np.ndarray, probabilities: np.ndarray, annotation: Annotation, classes: Collection[int]
+) -> np.ndarray:
+    """The stray pieces that the model is unsure of, or that the expert passed over on a slice that they marked.
+
+    Any other could be a finding.
+    """
+    mistakes, drawn = np.zeros(labels.shape, bool), annotation.drawn
+    seen_slices = drawn.any((1, 2))
+    # Slices that were annotated along another axis cut through all of these, and say nothing about them.
+    seen_slices &= 2 * seen_slices.sum() <= np.count_nonzero(drawn.any((0, 2)))
+    for label, box, pieces, stray in _pieces(labels, classes):
+        inside = stray[pieces]
+        marked, sure, core, passed_over = (
+            np.bincount(pieces[inside & where], minlength=len(stray))
+            for where in (
+                annotation.index[box] == label,
+                probabilities[label][box] >= SURE,
+                ndimage.binary_erosion(inside, ndimage.generate_binary_structure(2, 1)[None]),
+                seen_slices[box[0], None, None],
+            )
+        )
+        mistakes[box] |= (stray & (marked == 0) & ((sure <= SURE_SHARE * core) | (passed_over > 0)))[pieces]
+    return mistakes
+
+
+def _pieces(labels: np.ndarray, classes: Iterable[int]) -> Iterator[tuple[int, tuple, np.ndarray, np.ndarray]]:
+    """Each class, the box around it, its numbered pieces there, and for each number whether that piece is a stray."""
     boxes = dict(enumerate(ndimage.find_objects(labels), 1))
-    return [(label, boxes[label]) for label in classes if boxes.get(label)]
-
-
-def _pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    pieces, _ = ndimage.label(mask, np.ones((3,) * mask.ndim))
-    return pieces, np.bincount(pieces[mask])
-
-
-def _spread(values: np.ndarray) -> float:
-    """The largest standard deviation of any column, from quartiles so that a few failed predictions do not count."""
-    low, high = np.percentile(values, [25, 75], axis=0)
-    return float(np.max(high - low) / 1.35)
+    for label in classes:
+        if box := boxes.get(label):
+            mask = labels[box] == label
+            pieces, _ = ndimage.label(mask, np.ones((3,) * mask.ndim))
+            sizes = np.bincount(pieces[mask])
+            yield label, box, pieces, (sizes > 0) & (sizes < PAIR * sizes.max())

@@ -7,10 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from monai_semiweak import networks
 from monai_semiweak.atomic import write_text
+from monai_semiweak.data.cache import Filled
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.preprocessing import Preprocessing
 from monai_semiweak.data.sampler import Sampling
@@ -71,12 +81,16 @@ class Network(Settings):
 
 
 class Optimiser(Settings):
-    """`polynomial` warms up and decays to zero within each stage. `step` drops tenfold for the last fifth."""
+    """`polynomial` warms up and decays to zero within each stage. `step` drops tenfold for the last fifth.
+
+    Under `muon`, `adamw_factor` multiplies the rate of all that is no wide kernel. The others have one rate.
+    """
 
     name: Literal["muon", "adamw", "sgd"] = "muon"
     learning_rate: PositiveFloat = 3e-3
     weight_decay: float = Field(default=0.1, ge=0)
     schedule: Literal["polynomial", "cosine", "constant", "step"] = "polynomial"
+    adamw_factor: PositiveFloat = 1.0
 
 
 class Stage(Settings):
@@ -104,7 +118,10 @@ class Inference(Settings):
         mirror_axes: predictions are averaged with those of the scan mirrored along each of these.
         turns: and with those of this many views of it, turned and scaled a little.
         teacher_turns: the same, when the training cases are model-labelled between stages.
-        one_piece: the classes whose stray pieces are removed. Training decides, unless `find_one_piece` is false.
+        neighbour_weight: a 2D network's probabilities take this share from the slice on either side. Under a quarter,
+            what it is sure of on a single slice stays.
+        one_piece: the classes whose stray pieces are removed from predictions. Only a user sets it.
+        find_one_piece: whether stray pieces that look like mistakes are removed from the labels between stages.
     """
 
     window: tuple[PositiveInt, ...]
@@ -112,6 +129,7 @@ class Inference(Settings):
     mirror_axes: tuple[int, ...] = ()
     turns: int = Field(default=0, ge=0, le=32)
     teacher_turns: int = Field(default=0, ge=0, le=32)
+    neighbour_weight: float = Field(default=0, ge=0, lt=0.25)
     one_piece: tuple[int, ...] = ()
     find_one_piece: bool = True
 
@@ -127,12 +145,14 @@ class Plan(Settings):
         method: what was asked for. `stages` is what runs.
         validation_share, holdout_share: of the annotated patients, kept to choose a checkpoint and to give a score.
         background_bias: what a new network adds to the logit of the first class, so that structures need evidence.
-        fill_boxes: whether boxes count as coarse masks, which is how boxes alone are learned from.
+        class_balance: how much more a rare class's voxels weigh, from 0 (no more) to 1 (as much as a common class's).
+        fill_boxes: whether boxes count as coarse masks, or the classes whose boxes do because they have nothing better.
         validations: how often in each stage the validation cases are scored, if there are any.
         max_validation_cases: keeps validation from eating a short budget.
+        failures: what went wrong in training, which writes it here so that it travels with the model.
     """
 
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     classes: Classes
     channels: tuple[str, ...]
     note: str = ""
@@ -148,11 +168,19 @@ class Plan(Settings):
     network: Network
     optimiser: Optimiser = Optimiser()
     dice_weight: float = Field(default=1.0, ge=0)
+    class_balance: float = Field(default=0, ge=0, le=1)
     background_bias: float = 0.0
-    fill_boxes: bool = False
+    fill_boxes: Filled = False
     validations: PositiveInt = 2
     max_validation_cases: PositiveInt | None = None
     inference: Inference
+    failures: tuple[str, ...] = ()
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _upgrade(cls, version: Any) -> Any:
+        """Version 2 added settings whose defaults do what version 1 did."""
+        return 2 if version == 1 else version
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -201,7 +229,8 @@ class Plan(Settings):
 
     @property
     def setup(self) -> Setup:
-        return Setup(len(self.classes), self.sampling.patch, self.classes.background, self.dice_weight, self.strong)
+        classes, patch = self.classes, self.sampling.patch
+        return Setup(len(classes), patch, classes.background, self.dice_weight, self.strong, self.class_balance)
 
     @property
     def network_arguments(self) -> dict[str, Any]:

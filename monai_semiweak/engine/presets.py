@@ -7,12 +7,13 @@ from typing import Any
 
 import yaml
 
+from monai_semiweak.data.preprocessing import Preprocessing
 from monai_semiweak.engine.plan import Plan, Settings, Stage, merged
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 
 # An experiment states these in full, so that nothing of the planner's own recipe slips into it.
-REPLACED = {"background_bias", "sampling", "strong", "optimiser", "inference"}
+REPLACED = {"background_bias", "class_balance", "sampling", "strong", "optimiser", "inference"}
 
 
 class Preset(Settings):
@@ -45,6 +46,7 @@ class Preset(Settings):
         if self.epochs is None:
             return plan.changed(self.plan)
         methods = self.methods(plan.stages)
+        plan = plan.changed({"preprocessing": {"orientation": Preprocessing.orientation}})
         changes = self.plan | {"stages": [{"method": name, "options": self.options.get(name, {})} for name in methods]}
         if plan.network.head != "linear":  # the method cannot do without its own
             changes = merged(changes, {"network": {"head": plan.network.head}})

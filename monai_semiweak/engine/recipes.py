@@ -7,9 +7,12 @@ from monai_semiweak.annotations import Kind
 from monai_semiweak.engine.plan import Stage
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
+from monai_semiweak.methods.weakly_supervised import EDGE_WEIGHT
 
 WARM_START_SHARE = 0.4
-MAX_ROUNDS = 8
+# By dimensions, the steps of a run that has one round. A 3D network takes longer to converge.
+ROUND_STEPS = {2: 70, 3: 120}
+MAX_ROUNDS, LEAST_STEPS_FOR_ROUNDS = 8, 240
 NAMES = {
     Kind.MASK: "masks",
     Kind.BOX: "boxes",
@@ -25,18 +28,32 @@ def check_method(method: str) -> None:
 
 
 def stages_for(
-    method: str, *, dense: bool = False, scribbles: bool = False, steps: float = 6000, first_steps: float = math.inf
+    method: str,
+    *,
+    dense: bool = False,
+    outlined: bool = True,
+    dims: int = 3,
+    steps: float = 6000,
+    first_steps: float = math.inf,
 ) -> tuple[Stage, ...]:
-    """`steps` is about how many the budget allows, and `first_steps` the most that should precede self-training."""
+    """
+    Args:
+        outlined: whether the annotation shows where every class ends, as scribbles and points do not.
+        steps: about how many the budget allows.
+        first_steps: the most that should precede self-training.
+    """
     check_method(method)
     if method in ("auto", "self_training"):
         # A stage teaches the next only if it had time to converge, so both their number and their length grow.
-        rounds = min(int(math.sqrt(steps / 120)), MAX_ROUNDS) if steps >= 400 and not dense else 0
+        rounds = (
+            min(int(math.sqrt(steps / ROUND_STEPS[dims])), MAX_ROUNDS)
+            if steps >= LEAST_STEPS_FOR_ROUNDS and not dense
+            else 0
+        )
         rounds = max(rounds, int(method == "self_training"))
-        # Scribbles never show an edge, and structures that are learned from them come out too large.
-        options = {"sharpen": 4.0, "background": 2.0} if scribbles else {}
         share = rounds * first_steps / (steps - first_steps) if rounds and first_steps < steps / (rounds + 1) else 1.0
-        return (Stage(method="supervised", share=share), *[Stage(method="self_training", options=options)] * rounds)
+        first = Stage(method="supervised" if outlined else "weakly_supervised", share=share)
+        return first, *[Stage(method="self_training", options={} if outlined else {"edges": EDGE_WEIGHT})] * rounds
     if METHODS[method].warm_start:
         return Stage(method="supervised", share=WARM_START_SHARE), Stage(method=method, share=1 - WARM_START_SHARE)
     return (Stage(method=method),)

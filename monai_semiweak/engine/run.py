@@ -1,6 +1,5 @@
 """Runs a plan's stages, from the start or from a checkpoint."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 
@@ -15,6 +14,7 @@ from monai_semiweak.engine.assignment import Assignment
 from monai_semiweak.engine.checkpoint import Checkpoint, Weights, save_tensors, weights_of
 from monai_semiweak.engine.clock import Clock
 from monai_semiweak.engine.distributed import share
+from monai_semiweak.engine.fit import harm, measure_fit, missed_classes
 from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.journal import Diverged, Journal
 from monai_semiweak.engine.model import Model
@@ -26,6 +26,9 @@ from monai_semiweak.methods import METHODS
 
 CHECKPOINTS = 10
 MAX_SECONDS_BETWEEN_CHECKPOINTS = 600
+WITNESSES = 6
+# On a few validation cases, two equally good networks differ by this much.
+VALIDATION_NOISE = 0.02
 
 
 class Run:
@@ -49,41 +52,59 @@ class Run:
 
     def train(self) -> Model:
         with closing(self.journal), torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
-            weights = self._train_stage()
+            weights, fit = self._kept(self._train_stage())
             while self.position.stage + 1 < len(self.plan.stages):
-                self.state.begin_next_stage(weights)
+                self.state.begin_next_stage(weights, fit)
                 self._save()
-                weights = self._train_stage()
+                weights, fit = self._kept(self._train_stage())
             self._save()
-            return self._finish(weights)
+            return self._finish(weights, fit)
 
     def _train_stage(self) -> Weights:
         offline = METHODS[self.plan.stages[self.position.stage].method].offline_labels
-        labels, only_organs = self._pseudo_labels() if offline else (None, False)
+        labels = self._pseudo_labels() if offline else None
         trainer = share(Assignment(self.state, self.cases, labels)).trainer(self.clock, self.device)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         self._validated_progress = self.clock.stage_progress
         trainer.run()
         if trainer.state.iteration:
-            # Lesions tend to come out too small, so they gain from what makes organs too large.
-            if trainer.method.remeasures and only_organs:
+            self.state.rejected.pop(self.position.stage, None)
+            if trainer.method.remeasures:
                 trainer.remeasure_statistics()
             self._take_stock(trainer, validate=bool(self.validation))
         return self.state.best or weights_of(trainer.method.predictor)
 
-    def _pseudo_labels(self) -> tuple[dict[CachedCase, PseudoLabel], bool]:
+    def _kept(self, weights: Weights) -> tuple[Weights, list[float]]:
+        """The stage's weights and their fit, or the earlier ones if it was a round that made things worse."""
+        state, plan, number = self.state, self.plan, self.position.stage
+        plain = plan.changed({"inference": {"turns": 0, "mirror_axes": (), "neighbour_weight": 0, "one_piece": ()}})
+        fit = measure_fit(self._model(weights, plain), self.cases)
+        if plan.stages[number].method != "self_training" or not state.inherited:
+            return weights, fit
+        fault = harm(state.inherited_fit, fit, plan.classes)
+        if 0 <= state.best_score < state.inherited_score - VALIDATION_NOISE:
+            fault = f"lowered validation mIoU from {100 * state.inherited_score:.0f} to {100 * state.best_score:.0f}"
+        if not fault:
+            return weights, fit
+        state.rejected[number] = f"Round {number} of self-training {fault}, so it was not kept."
+        logger.info(state.rejected[number])
+        return state.inherited, state.inherited_fit
+
+    def _pseudo_labels(self) -> dict[CachedCase, PseudoLabel]:
         stages, number = self.plan.stages, self.position.stage
         order = np.random.default_rng((self.plan.seed, number, STAGE_STREAM)).permutation(len(self.cases))
         shuffled, labelled = [self.cases[n] for n in order], set(self.state.labelled)
+        # Annotated cases say which classes come in one piece, so some come first.
+        shuffled = list(dict.fromkeys([case for case in shuffled if case.annotated][:WITNESSES] + shuffled))
         again = [case for case in shuffled if case.name in labelled]
         length = stages[number].share / sum(stage.share for stage in stages[:number])
         chosen = again or labelling.affordable(shuffled, self.clock, 0.3 * length, self.clock.deadline(0.3))
         start = self.clock.seconds
         teacher = self._model(self.state.inherited or {}, self.plan.for_teaching)
-        labels, only_organs = labelling.pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
+        labels = labelling.pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
         self.state.labelled = [case.name for case in labels]
         logger.info(f"Model-labelled {len(labels)} of {len(self.cases)} cases in {self.clock.seconds - start:.1f} s.")
-        return labels, only_organs
+        return labels
 
     def _after_step(self, trainer: StageTrainer) -> None:
         self.journal.record(trainer.state.output, trainer.learning_rate)
@@ -118,13 +139,8 @@ class Run:
         self.state.save(self.folder.checkpoint)
         self.journal.write()
 
-    def _finish(self, weights: Weights) -> Model:
-        plan = self.plan
-        if self.plan.inference.find_one_piece and self.plan.classes.background:
-            deadline = math.inf if self.plan.budget.steps else self.plan.budget.total - 0.2
-            cases = labelling.affordable(labelling.witnesses(self.cases), self.clock, 0.05, deadline)
-            one_piece = labelling.find_one_piece(self._model(weights, plan.for_teaching), cases)
-            plan = plan.changed({"inference": {"one_piece": one_piece}})
+    def _finish(self, weights: Weights, fit: list[float]) -> Model:
+        plan = self.plan.changed({"failures": [*missed_classes(fit, self.plan.classes), *self.state.rejected.values()]})
         # Only a finished model is ever written, so a run that stops while it is extended still has its old one.
         save_tensors(weights, self.folder.weights)
         plan.save(self.folder.plan)

@@ -11,6 +11,7 @@ from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planner import largest_labelled_extent
 from monai_semiweak.engine.recipes import unused_annotation
+from monai_semiweak.log import logger
 
 
 def describe(plan: Plan, device: torch.device) -> dict[str, str]:
@@ -35,9 +36,15 @@ def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
     """What the plan will make less use of than a user might think."""
     kinds = frozenset().union(*(case.kinds for case in cases))
     method, found = plan.stages[-1].method, []
-    if plan.fill_boxes:
+    if plan.fill_boxes is True:
         found.append("There are no masks, so boxes are filled and learned as coarse masks.")
-        kinds -= {Kind.BOX}
+    elif plan.fill_boxes:
+        names = ", ".join(plan.classes.names[label] for label in plan.fill_boxes)
+        found.append(f"There are no masks of {names}, so those boxes are filled and learned as coarse masks.")
+    kinds -= {Kind.BOX} if plan.fill_boxes else set()
+    if plan.inference.one_piece:
+        names = ", ".join(plan.classes.names[label] for label in plan.inference.one_piece)
+        found.append(f"As the plan asks, small pieces of {names} will be removed from predictions.")
     if unused := unused_annotation(plan.stages, kinds):
         found.append(f"{method} does not learn from the {' or '.join(unused)} in this data.")
     if Kind.IMAGE in kinds and not unused_annotation(plan.stages, {Kind.IMAGE}):
@@ -46,6 +53,11 @@ def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
         if (largest_labelled_extent(cases) / spacing > np.add((1, *plan.sampling.patch)[-3:], 0.5)).any():
             found.append("Image-level labels cover more than a patch, so they only rule out the classes they omit.")
     return found
+
+
+def say_failures(plan: Plan) -> None:
+    if plan.failures:
+        logger.warning("\n- ".join(["Warning: part of this model's training failed.", *plan.failures]))
 
 
 def _times(values: Iterable[object]) -> str:

@@ -1,27 +1,43 @@
-"""Along which axes a mirrored scan is as good as a real one."""
+"""Along which axes a mirrored scan is as good as a real one, and the augmentation that follows from that."""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from monai_semiweak.engine.fingerprint import Fingerprint
+from monai_semiweak.data.dataset import Classes
+from monai_semiweak.engine.fingerprint import Fingerprint, structures_of
 
-SIDES = {"left": "right", "l": "r", "lt": "rt", "lh": "rh"}
+SIDES = {"left", "right", "l", "r", "lt", "rt", "lh", "rh"}
+# A class is one-sided if it lies this far from the middle, as a share of the image, and this often on the same side.
+OFF_CENTRE, SAME_SIDE = 0.04, 0.9
 
 
-def mirror_axes(cases: Sequence[Fingerprint], names: Sequence[str]) -> list[int]:
-    """Axes of the model's grid along which the scans look alike mirrored, and no two classes would trade places."""
-    centres = np.stack([case.centres for case in cases])
+def mirror_axes(cases: Sequence[Fingerprint], classes: Classes) -> list[int]:
+    """The axes along which the scans look alike mirrored, and no class keeps to one side."""
     thumbnails = np.stack([case.thumbnail for case in cases])
-    left_right = 2
+    centres = [np.stack([one.centre for one in seen]) for seen in structures_of(cases, classes.foreground).values()]
+    across_the_body = {case.orientation.index("R") for case in cases} if any(map(_names_a_side, classes.names)) else ()
     return [
         axis
         for axis in range(3)
         if _looks_alike(thumbnails, axis)
-        and not _has_sides(centres[:, :, axis])
-        and not (axis == left_right and _named_by_side(names))
+        and not any(_is_one_sided(offsets[:, axis]) for offsets in centres)
+        and axis not in across_the_body
     ]
+
+
+def mirroring(axes: Sequence[int], dims: int) -> dict[str, Any]:
+    """The changes to a plan of `dims` dimensions that may mirror a volume along these of its three axes."""
+    mirrors = [axis - (3 - dims) for axis in axes if axis >= 3 - dims]
+    # Half a turn is two mirrorings.
+    rotation = 15 if dims == 3 else 180 if len(mirrors) == 2 else 30
+    return {
+        "sampling": {"geometry": {"mirror_axes": mirrors, "rotation": rotation}},
+        "strong": {"flip_axes": mirrors},
+        "inference": {"mirror_axes": mirrors[-1:]},
+    }
 
 
 def _looks_alike(thumbnails: np.ndarray, axis: int) -> bool:
@@ -31,15 +47,10 @@ def _looks_alike(thumbnails: np.ndarray, axis: int) -> bool:
     return bool(asymmetry <= max(variance, 0.1) * (0.5 + 2 / len(thumbnails)))
 
 
-def _has_sides(offsets: np.ndarray) -> bool:
-    """Whether one class keeps to one side of the middle and another to the other. `offsets` is (cases, C)."""
-    sides = set()
-    for seen in (column[~np.isnan(column)] for column in offsets.T):
-        if len(seen) and abs(seen.mean()) > max(0.04, 1.5 * seen.std()):
-            sides.add(seen.mean() > 0)
-    return len(sides) == 2
+def _is_one_sided(offsets: np.ndarray) -> bool:
+    seen = offsets[~np.isnan(offsets)]
+    return bool(len(seen) and abs(seen.mean()) > OFF_CENTRE and np.mean(seen * seen.mean() > 0) >= SAME_SIDE)
 
 
-def _named_by_side(names: Sequence[str]) -> bool:
-    words = {tuple(re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())) for name in names}
-    return any((other := tuple(SIDES.get(word, word) for word in name)) != name and other in words for name in words)
+def _names_a_side(name: str) -> bool:
+    return not SIDES.isdisjoint(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))

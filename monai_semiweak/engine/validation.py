@@ -30,7 +30,7 @@ class Estimate:
 
 def validation_score(model: Model, cases: Iterable[CachedCase]) -> float:
     """What chooses between checkpoints: the pooled mIoU, as in the thesis, on the model's grid."""
-    counts = [_counts(model.labels(case.image), case.annotation) for case in cases]
+    counts = [annotated_confusion(model.labels(case.image), case.annotation) for case in cases]
     return pooled_miou(counts, model.plan.classes.foreground)
 
 
@@ -38,7 +38,7 @@ def estimate(model: Model, cases: Sequence[Case]) -> Estimate:
     foreground, counts = model.plan.classes.foreground, []
     for case in cases:
         scan, annotation = case.load()
-        counts.append(_counts(model.segment(scan), annotation))
+        counts.append(annotated_confusion(model.segment(scan), annotation))
     scores, patients = dice(np.stack(counts))[:, foreground], np.array([case.patient for case in cases])
     by_class = defined_mean(scores)
     overall = float(defined_mean(by_class))
@@ -47,7 +47,7 @@ def estimate(model: Model, cases: Sequence[Case]) -> Estimate:
     return Estimate(overall, interval, tuple(by_class.tolist()), pooled_miou(counts, foreground), len(without_each))
 
 
-def _counts(predicted: np.ndarray, annotation: Annotation) -> np.ndarray:
+def annotated_confusion(predicted: np.ndarray, annotation: Annotation) -> np.ndarray:
     """Where the truth is only narrowed down, as when a class was not annotated, what it rules out is still wrong."""
     truth, table = annotation.index, annotation.table
     if len(table) > annotation.num_classes + 1:

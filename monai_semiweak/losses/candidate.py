@@ -8,6 +8,8 @@ from torch.nn.modules.loss import _Loss
 RULED_OUT = -1e4
 # Keeps the logarithm of a probability finite.
 TINY = 1e-30
+# Keeps a class that a patch only grazes from taking over the step.
+FEW_VOXELS = 30
 
 
 def filter_logits(logits: Tensor, candidates: Tensor) -> Tensor:
@@ -26,20 +28,27 @@ def class_probabilities(logits: Tensor) -> Tensor:
 
 
 def candidate_losses(
-    probabilities: Tensor, candidates: Tensor, *, include_background: bool = False
+    probabilities: Tensor, candidates: Tensor, *, include_background: bool = False, balance: float = 0.0
 ) -> tuple[Tensor, Tensor]:
     """Cross-entropy and Dice.
 
     The first is minus the log probability of the candidate set, over the voxels where it rules anything out. The second
     is one minus the batch's soft Dice, each class on the voxels that certainly are or are not that class.
+
+    In the cross-entropy, the voxels of a class n times smaller than the batch's largest structure weigh n ** `balance`.
     """
     allowed = candidates.bool().view(torch.uint8).float()  # by way of bytes, which convert faster
     count, kept = allowed.sum(1, keepdim=True), probabilities * allowed
     surprise = -(kept.sum(1, keepdim=True) + TINY).log()
     certain = allowed * (count == 1)
     overlap, ruled_out = class_sums(kept * certain), class_sums(probabilities - kept)
-    dice = dice_loss(overlap, overlap + ruled_out + class_sums(certain), include_background)
-    return masked_mean(surprise, (count < allowed.shape[1]).float()), dice
+    sizes, weights = class_sums(certain), (count < allowed.shape[1]).float()
+    if balance:
+        # Weighing all structures against the background would make each come out too large.
+        largest = sizes[int(not include_background) :].max()
+        by_class = ((largest + FEW_VOXELS) / (sizes + FEW_VOXELS)).clamp(min=1) ** balance - 1
+        weights += (certain * by_class.view(-1, *(1,) * (certain.ndim - 2))).sum(1, keepdim=True)
+    return masked_mean(surprise, weights), dice_loss(overlap, overlap + ruled_out + sizes, include_background)
 
 
 def candidate_cross_entropy(logits: Tensor, candidates: Tensor) -> Tensor:

@@ -19,9 +19,11 @@ from monai_semiweak.methods.self_taught import SelfTaught
 from monai_semiweak.methods.self_training import SelfTraining
 from monai_semiweak.methods.supervised import Supervised
 from monai_semiweak.methods.ua_mean_teacher import UncertaintyAwareMeanTeacher
+from monai_semiweak.methods.weakly_supervised import WeaklySupervised
 
 METHODS: dict[str, type[Method]] = {
     "supervised": Supervised,
+    "weakly_supervised": WeaklySupervised,
     "self_training": SelfTraining,
     "con2r": Con2R,
     "mlds": MultiLabelDeepSupervision,

@@ -19,6 +19,7 @@ class Setup:
     background: bool = True
     dice_weight: float = 1.0
     strong: Strong = Strong()
+    class_balance: float = 0.0
 
 
 class Method(nn.Module):
@@ -33,7 +34,7 @@ class Method(nn.Module):
         warm_start: whether a supervised stage comes first.
         offline_labels: whether batches carry the previous stage's predictions.
         needs_components: whether a loss looks for the masks' connected components, which is work for the CPU.
-        remeasures: whether a stage on organs ends by measuring batch norm's statistics anew, on plain patches.
+        remeasures: whether a stage ends by measuring batch norm's statistics anew, on plain patches.
     """
 
     kinds: ClassVar[frozenset[Kind]] = frozenset(Kind)
@@ -60,10 +61,12 @@ class Method(nn.Module):
 
     def supervise(self, logits: Tensor, batch: Batch) -> dict[str, Tensor]:
         """The losses on the patches drawn for their masks. `logits` covers at least those."""
+        masks = slice(batch.num_masks)
+        return self.annotation_losses(class_probabilities(logits[masks]), batch.targets.candidates[masks])
+
+    def annotation_losses(self, probabilities: Tensor, candidates: Tensor) -> dict[str, Tensor]:
         cross_entropy, dice = candidate_losses(
-            class_probabilities(logits[: batch.num_masks]),
-            batch.targets.candidates[: batch.num_masks],
-            include_background=not self.setup.background,
+            probabilities, candidates, include_background=not self.setup.background, balance=self.setup.class_balance
         )
         losses = {"cross_entropy": cross_entropy}
         if self.setup.dice_weight:

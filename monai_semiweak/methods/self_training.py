@@ -4,6 +4,7 @@ from torch import Tensor
 
 from monai_semiweak.data.batch import Batch
 from monai_semiweak.losses.candidate import TINY, class_probabilities, class_sums, dice_loss
+from monai_semiweak.losses.edge import edge_loss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.networks import Segmenter
 from monai_semiweak.transforms.cutout import random_blocks
@@ -20,6 +21,7 @@ class SelfTraining(Method):
         sharpen: the power to which the teacher's probabilities are raised.
         background: the factor on the teacher's probability of background, before that.
         weight: of the pseudo-labels' losses.
+        edges: the weight of the loss that draws outlines to the edges in the image, for annotation that shows none.
     """
 
     offline_labels = True
@@ -35,9 +37,11 @@ class SelfTraining(Method):
         sharpen: float = 2.0,
         background: float = 1.0,
         weight: float = 1.0,
+        edges: float = 0.0,
     ) -> None:
         super().__init__(network, setup)
         self.paste, self.sharpen, self.background, self.weight = paste, sharpen, background, weight
+        self.edges = edges
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         if batch.pseudo_labels is None:
@@ -58,9 +62,12 @@ class SelfTraining(Method):
         cross_entropy = -(target * (probabilities + TINY).log()).sum() / labelled.sum().clamp(min=1)
         sizes = class_sums(probabilities * labelled) + class_sums(target)
         dice = dice_loss(class_sums(probabilities * target), sizes, not self.setup.background)
-        return self.supervise(logits, batch) | {
-            "pseudo_label": self.weight * (cross_entropy + self.setup.dice_weight * dice)
-        }
+        masks = slice(batch.num_masks)
+        losses = self.annotation_losses(probabilities[masks], batch.targets.candidates[masks])
+        losses["pseudo_label"] = self.weight * (cross_entropy + self.setup.dice_weight * dice)
+        if self.edges:
+            losses["edges"] = self.edges * edge_loss(probabilities, batch.image, batch.inside, batch.rng)
+        return losses
 
 
 def _trade(batch: Tensor, block: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ def test_changed_data_never_moves_a_trained_patient_into_the_score(runs):
 def test_a_damaged_or_newer_checkpoint_is_named(runs):
     runs.stop("a", 0.5, steps=4)
     path = runs["a"].checkpoint
-    torch.save(torch.load(path, weights_only=True) | {"version": 2}, path)
+    torch.save(torch.load(path, weights_only=True) | {"version": 3}, path)
     with pytest.raises(InputError, match="newer"):
         runs.train("a", resume=True)
     path.write_bytes(path.read_bytes()[:999])

@@ -109,18 +109,18 @@ def test_minutes_bound_the_run_and_each_tenth_is_saved(runs, monkeypatch):
     assert {row["method"] for row in rows_of(runs["a"])} == {"supervised", "self_training"}
 
 
-def test_a_round_on_organs_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
-    monkeypatch.setattr("monai_semiweak.engine.trainer.STEPS_PER_MEASURED_BATCH", 1)
+def test_a_round_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
     noisy = {"sampling": runs.changes["sampling"] | {"jitter": {"noise": 100}}}
     options, variances = {"method": "self_training", "steps": 10, "changes": noisy}, {}
-    for name, is_organ in ("lesions", lambda *_: False), ("organs", lambda *_: True):
-        monkeypatch.setattr("monai_semiweak.engine.labelling.is_organ", is_organ)
+    monkeypatch.setattr("monai_semiweak.engine.run.harm", lambda *_: None)
+    for name, steps in ("too short", 25), ("measured", 1):
+        monkeypatch.setattr("monai_semiweak.engine.trainer.STEPS_PER_MEASURED_BATCH", steps)
         runs.train(name, **options)
         variances[name] = torch.load(runs[name].weights, weights_only=True)["encoder.0.1.running_var"]
-    assert variances["organs"].max() < 20 < variances["lesions"].min()
+    assert variances["measured"].max() < 20 < variances["too short"].min()
     runs.stop("broken", 0.8, **options)
     runs.train("broken", resume=True)
-    assert torch.equal(runs.weights("organs"), runs.weights("broken"))
+    assert torch.equal(runs.weights("measured"), runs.weights("broken"))
 
 
 def test_float16_is_scaled_and_resumes_with_its_scale(runs, monkeypatch):

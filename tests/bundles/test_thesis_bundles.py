@@ -14,6 +14,7 @@ from monai_semiweak.data.formats import read_labels, read_scan
 from monai_semiweak.data.layouts import scans_in
 from monai_semiweak.errors import InputError
 
+ONE_RATE = {"adamw_factor": 1}
 BUNDLES = Path(__file__).parents[2] / "bundles"
 DATA = {
     "con2r_brats": "brats",
@@ -25,7 +26,7 @@ NO_JITTER = dict.fromkeys(("brightness", "contrast", "shift", "gamma", "sharpnes
 CHAPTER_5 = {
     "network.name": "ThesisUNet3D",
     "network.channels": [64, 128, 256, 256],
-    "optimiser": {"name": "sgd", "learning_rate": 0.01, "weight_decay": 1e-5, "schedule": "constant"},
+    "optimiser": {"name": "sgd", "learning_rate": 0.01, "weight_decay": 1e-5, "schedule": "constant"} | ONE_RATE,
     "sampling.batch_size": 2,
     "sampling.geometry.mirror_axes": [0, 1],
     "sampling.jitter": NO_JITTER,
@@ -53,7 +54,7 @@ THESIS = {
         "preprocessing.size": [None, 200, 200],
         "network.name": "ThesisUNet2D",
         "network.head": "hidden",
-        "optimiser": {"name": "sgd", "learning_rate": 0.01, "weight_decay": 0, "schedule": "step"},
+        "optimiser": {"name": "sgd", "learning_rate": 0.01, "weight_decay": 0, "schedule": "step"} | ONE_RATE,
         "sampling.patch": [200, 200],
         "sampling.batch_size": 10,
         "sampling.geometry.mirror_axes": [1],
@@ -65,7 +66,7 @@ THESIS = {
     "dsp_openorganelle": {
         "network.name": "ThesisUNet2D",
         "network.head": "prototypes",
-        "optimiser": {"name": "adamw", "learning_rate": 6e-5, "weight_decay": 0.01, "schedule": "constant"},
+        "optimiser": {"name": "adamw", "learning_rate": 6e-5, "weight_decay": 0.01, "schedule": "constant"} | ONE_RATE,
         "sampling.batch_size": 16,
         "sampling.geometry.mirror_axes": [0, 1],
         "sampling.geometry.transpose": True,

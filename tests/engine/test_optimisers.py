@@ -49,3 +49,13 @@ def test_a_step_that_overflows_leaves_no_trace():
     for _ in range(2):
         step(plain, optimizer)
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+def test_the_factor_speeds_up_only_adamws_part():
+    torch.manual_seed(0)
+    ours = nn.Conv2d(16, 16, 3)
+    plain, theirs = copy.deepcopy(ours), copy.deepcopy(ours)
+    step(ours, Muon(list(ours.parameters()), 0.01, 0.2, adamw_factor=4))
+    step(plain, Muon(list(plain.parameters()), 0.01, 0.2))
+    step(theirs, torch.optim.AdamW(theirs.parameters(), 0.04, weight_decay=0.05))
+    torch.testing.assert_close((ours.weight, ours.bias), (plain.weight, theirs.bias))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from monai_semiweak.annotations import Annotation
-from monai_semiweak.engine.pieces import one_piece_classes, sightings, stray_pieces
+from monai_semiweak.engine.pieces import marks_in_strays, mistaken_strays, one_piece_classes, stray_pieces
 
 
 def balls(*centres_and_radii):
@@ -10,36 +10,28 @@ def balls(*centres_and_radii):
     return np.any([np.linalg.norm(voxels - centre, axis=-1) < radius for centre, radius in centres_and_radii], 0) * 1
 
 
-def verdict(draw):
-    """`draw` gives a prediction and the truth, of which the middle slice is annotated."""
-    rng, seen = np.random.default_rng(0), []
-    for _ in range(12):
-        predicted, truth = draw(rng)
-        marks = np.where(np.arange(24) == 12, truth, 255)
-        seen.append(sightings(predicted, Annotation.from_labels(marks, 2), [1]))
-    return one_piece_classes(seen, [1])
+def marks_on(truth, *slices):
+    return Annotation.from_labels(np.where(np.isin(np.arange(24), slices)[:, None, None], truth, 255), 2)
 
 
-def test_an_organ_with_stray_specks_is_one_piece():
-    def draw(rng):
-        organ = (12 + rng.uniform(-1, 1, 3), rng.uniform(4, 6))
-        return balls(organ, ((2, 2, 2), 1.5)), balls(organ)
+MAIN, SATELLITE = balls(((8, 12, 12), 5)), balls(((20, 4, 4), 2))
 
-    assert verdict(draw) == (1,)
+
+@pytest.mark.parametrize(("slices", "expected"), [([8], (1,)), ([8, 20], ()), ([0], ())])
+def test_a_class_is_one_piece_only_if_it_is_marked_and_not_in_strays(slices, expected):
+    seen = marks_in_strays(MAIN + SATELLITE, marks_on(MAIN + SATELLITE, *slices), [1])
+    assert one_piece_classes([seen] * 4, [1]) == expected
 
 
 @pytest.mark.parametrize(
-    "draw",
-    [
-        lambda rng: balls(((6, 12, 12), 4), ((18, 12, 19), 3.6)),
-        lambda rng: balls(((8, 12, 12), 5), ((20, 12, 12), 2)),
-        lambda rng: balls(((*rng.uniform(4, 20, 2), 12), 4), ((2, 2, 2), 1.5)),
-        lambda rng: balls(((12, 12, 12), 5 * (rng.random() < 0.7))),
-    ],
-    ids=["a pair, one of it unmarked", "a marked second lesion", "a lesion that wanders", "absent from some scans"],
+    ("sureness", "passed_over", "mistake"), [(255, False, False), (200, False, True), (255, True, True)]
 )
-def test_what_may_be_several_keeps_all_its_pieces(draw):
-    assert verdict(lambda rng: [draw(rng)] * 2) == ()
+def test_a_stray_is_a_mistake_only_with_evidence(sureness, passed_over, mistake):
+    scribbles = np.full(MAIN.shape, 255)
+    scribbles[8, 12, 10:14], scribbles[20 if passed_over else 8, :, 23] = 1, 0
+    probabilities = np.stack([255 - 255 * MAIN - sureness * SATELLITE, 255 * MAIN + sureness * SATELLITE])
+    mistakes = mistaken_strays(MAIN + SATELLITE, probabilities, Annotation.from_labels(scribbles, 2), [1])
+    assert (mistakes == SATELLITE * mistake).all()
 
 
 def test_even_an_organ_keeps_a_piece_of_comparable_size():

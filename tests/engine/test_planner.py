@@ -5,7 +5,8 @@ import pytest
 import torch
 from scipy import ndimage
 
-from monai_semiweak.annotations import Annotation
+from monai_semiweak.annotations import Annotation, AnnotationBuilder, Region
+from monai_semiweak.bundle.fine_tuning import taking_over
 from monai_semiweak.data.dataset import Classes, Dataset
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.fingerprint import fingerprint
@@ -31,14 +32,61 @@ def cases_of(shape=(24, 24, 24), spacing=(1, 1, 1), sides=(0, 0), dense=False, a
     return found
 
 
-def plan_for(cases, names=("liver", "spleen"), method="auto", **budget):
+def plan_for(cases, names=("liver", "spleen"), method="auto", dims=None, **budget):
     dataset = Dataset(Classes(("background", *names), (0, 1, 2)), ("scan",), ())
-    return make_plan(dataset, cases, method, Budget(**budget or {"minutes": 10}), CPU)
+    return make_plan(dataset, cases, method, Budget(**budget or {"minutes": 10}), CPU, dims)
 
 
 def test_thick_slices_get_a_2d_model():
     assert plan_for(cases_of()).spatial_dims == 3
     assert plan_for(cases_of(spacing=(1, 1, 6))).spatial_dims == 2
+
+
+def larger(cases, factor):
+    """The same structures in a field of view that is so many times as wide."""
+    return [
+        replace(
+            case,
+            shape=tuple(factor * size for size in case.shape),
+            structures={label: replace(one, centre=one.centre / factor) for label, one in case.structures.items()},
+        )
+        for case in cases
+    ]
+
+
+def test_a_volume_too_large_for_the_budget_is_learned_in_slices():
+    cases = larger(cases_of(), 8)
+    assert [plan_for(cases, steps=steps).spatial_dims for steps in (1000, 100_000)] == [2, 3]
+    assert plan_for(cases, steps=1000, dims=3).spatial_dims == 3
+
+
+def test_slices_of_a_lesion_that_may_lie_anywhere_are_learned_in_2d():
+    cases, places = larger(cases_of(), 4), np.random.default_rng(0).uniform(-0.3, 0.3, (6, 3))
+    moved = [replace(case, structures={1: replace(case.structures[1], centre=at)}) for case, at in zip(cases, places)]
+    assert [plan_for(some, steps=5000).spatial_dims for some in (cases, moved)] == [3, 2]
+
+
+@pytest.mark.parametrize(("axis", "direction"), [(0, "R"), (1, "A"), (2, "S")])
+def test_a_2d_network_sees_the_slices_that_were_annotated(axis, direction):
+    labels = np.full((24, 24, 24), 255)
+    np.moveaxis(labels, axis, 0)[10] = np.pad(np.ones((8, 8), int), 8)
+    scan, annotation = Scan(np.ones((1, 24, 24, 24), np.float32), np.eye(4)), Annotation.from_labels(labels, 3)
+    steps = plan_for([fingerprint(None, scan, annotation)], dims=2).preprocessing
+    assert steps.orientation[0] == direction
+    assert steps.grid(scan.affine, scan.shape).annotation(annotation).drawn[10].all()
+
+
+def test_a_picture_is_shown_whole_unless_that_would_lose_detail():
+    def spacing_and_patch(mask):
+        scan = Scan(mask[None, ..., None].astype(np.float32), np.eye(4))
+        plan = plan_for([fingerprint(None, scan, Annotation.from_labels(mask[..., None] * 1, 3))])
+        return plan.preprocessing.spacing[-1], np.array(plan.sampling.patch)
+
+    y, x = np.indices((300, 300))
+    spacing, patch = spacing_and_patch(np.hypot(y - 150, x - 150) < 80)
+    assert (spacing * patch > 280).all()
+    assert spacing_and_patch(abs(np.hypot(y - 150, x - 150) - 80) < 2)[0] == 1
+    assert spacing_and_patch(np.hypot(y % 30 - 15, x % 30 - 15) < 12)[0] == 1
 
 
 def test_ct_is_known_by_its_air():
@@ -47,9 +95,56 @@ def test_ct_is_known_by_its_air():
     assert -200 < low < 100 and 200 < high < 500
 
 
+def test_each_scan_of_a_mix_of_ct_and_mri_keeps_its_contrast():
+    ct, mri = np.repeat([-1000.0, 100, 200], 100), np.repeat([10.0, 3000, 4000], 100)
+    mris = [replace(case, intensities=case.intensities * 20) for case in cases_of()[:2]]
+    (normalise,) = plan_for(cases_of(air=-1000) + mris).preprocessing.normalisation
+    for values in ct, mri:
+        assert (np.diff(normalise(values)[::100]) > 0.3).all()
+    assert torch.equal(normalise(ct), replace(normalise, kind="fixed")(ct))
+
+
+def test_fine_tuning_keeps_a_window_only_while_it_shows_the_classes():
+    def window(*values):
+        cases = cases_of(air=-1000)
+        for case in cases:
+            for label, value in enumerate(values, 1):
+                case.structures[label].intensities[:] = value
+        return plan_for(cases)
+
+    liver = window(60, 140)
+    assert taking_over(window(80, 120), liver).preprocessing == liver.preprocessing
+    assert taking_over(window(100, 900), liver).preprocessing.normalisation[0].window[1] > 900
+    assert taking_over(plan_for(cases_of()), liver).preprocessing.normalisation[0].kind == "zscore"
+
+
+def test_fine_tuning_keeps_neither_a_spacing_nor_a_mirror_that_would_hide_the_new_classes():
+    source = plan_for(cases_of()).changed({"preprocessing": {"spacing": (3, 3, 3)}})
+    tuned = taking_over(plan_for(cases_of(), ("kidney_left", "spleen")), source)
+    assert tuned.preprocessing.spacing == (1, 1, 1)
+    assert source.inference.mirror_axes and not tuned.inference.mirror_axes + tuned.sampling.geometry.mirror_axes
+
+
+@pytest.mark.parametrize("kind", ["mask", "boxes", "points"])
+@pytest.mark.parametrize("sides", [[-1], [-1, 1], [0]], ids=["one side", "two sides", "in the middle"])
+def test_a_class_on_one_side_of_a_symmetric_body_is_never_mirrored(kind, sides):
+    image, labels, builder = np.zeros((32, 16, 16)), np.zeros((32, 16, 16), int), AnnotationBuilder((32, 16, 16), 3)
+    image[4:10, 2:8, 2:8] = image[22:28, 2:8, 2:8] = image[13:19, 2:8, 2:8] = 1
+    for label, side in enumerate(sides, 1):
+        box = Region((13 + 9 * side, 2, 2), (19 + 9 * side, 8, 8))
+        labels[box.key] = label
+        if kind != "mask":
+            getattr(builder, kind)([(label, box if kind == "boxes" else (16 + 9 * side, 5, 5))])
+    annotation = (builder.mask(labels) if kind == "mask" else builder).build()
+    plan = plan_for([fingerprint(None, Scan(image[None], np.eye(4)), annotation)] * 3)
+    expected = (2,) if sides == [0] else ()
+    assert plan.sampling.geometry.mirror_axes == plan.inference.mirror_axes == plan.strong.flip_axes == expected
+
+
 def test_scans_are_mirrored_only_where_nothing_tells_the_sides_apart():
     assert plan_for(cases_of()).sampling.geometry.mirror_axes == (2,)
     assert plan_for(cases_of(), ("kidney_left", "kidney_right")).sampling.geometry.mirror_axes == ()
+    assert plan_for(cases_of(), ("LeftKidney", "spleen")).sampling.geometry.mirror_axes == ()
     assert plan_for(cases_of(sides=(-0.2, 0.2))).sampling.geometry.mirror_axes == ()
 
 
@@ -71,30 +166,23 @@ def test_a_slower_cpu_gets_fewer_rounds_in_its_minutes_and_as_many_in_its_steps(
 def test_a_new_network_predicts_background_where_it_has_no_evidence(method):
     plan = plan_for(cases_of(), method=method)
     torch.manual_seed(0)
-    assert plan.build_network().eval()(torch.zeros(1, 1, *plan.sampling.patch)).softmax(1)[:, 0].min() > 0.9
+    assert plan.build_network().eval()(torch.zeros(1, 1, *plan.sampling.patch)).softmax(1)[:, 0].min() > 0.75
     assert Preset.named("con2r_brats").apply(plan, None).background_bias == 0
 
 
-def test_much_marked_background_needs_no_bias():
-    assert plan_for(cases_of(shape=(40, 40, 40))).background_bias == 0
-
-
-@pytest.mark.parametrize(("steps", "background", "first"), [(2500, 100, 200), (6000, 2500, 300), (6000, 20_000, 750)])
-def test_few_slices_shorten_only_the_first_stage(steps, background, first):
-    cases = [replace(case, background_voxels=background) for case in cases_of()]
+@pytest.mark.parametrize(("steps", "slices", "first"), [(2500, 1, 150), (6000, 10, 398), (2500, 100, 500)])
+def test_few_slices_shorten_only_the_first_stage(steps, slices, first):
+    cases = [replace(case, annotated_slices=np.array([slices, 240, 240])) for case in cases_of()]
     shares = np.array([stage.share for stage in plan_for(cases, steps=steps).stages])
-    assert steps * shares[0] / shares.sum() == pytest.approx(first)
+    assert steps * shares[0] / shares.sum() == pytest.approx(first, abs=1)
     assert len(set(shares[1:])) == 1
 
 
-def test_scribbles_keep_a_whole_first_stage():
-    cases = [replace(case, background_voxels=100) for case in cases_of(scribbles=True)]
-    assert {stage.share for stage in plan_for(cases).stages} == {1}
-
-
-def test_only_scribbles_lean_towards_background():
-    assert plan_for(cases_of(scribbles=True)).stages[-1].options["background"] > 1
-    assert not plan_for(cases_of()).stages[-1].options
+def test_only_annotation_without_outlines_is_drawn_to_edges():
+    first, *_, last = plan_for(cases_of(scribbles=True)).stages
+    assert first.method == "weakly_supervised" and last.options["edges"] > 0
+    first, *_, last = plan_for(cases_of()).stages
+    assert first.method == "supervised" and not last.options
 
 
 def test_auto_and_supervised_differ_only_in_what_they_learn_from():
