@@ -165,16 +165,18 @@ class Annotation:
     def with_filled_boxes(self, classes: Collection[int] | None = None) -> Annotation:
         """Boxes as coarse masks, the smaller on top (section 4.3.4). What they leave to one class becomes a mark.
 
-        With `classes`, only their boxes are filled.
+        With `classes`, only their boxes are filled, and the smaller boxes of other classes leave holes in them.
         """
         only_class = np.where(self.table.sum(1) == 1, self.table.argmax(1), np.arange(len(self.table)))
         index = only_class.astype(self.index.dtype)[self.index]
         open_to_boxes = index >= self.num_classes
         boxes = (presence for presence in self.presences if presence.kind is Kind.BOX)
-        boxes = (box for box in boxes if classes is None or box.label in classes)
         for box in sorted(boxes, key=lambda box: -box.region.size):
             key = box.region.key
-            index[key][open_to_boxes[key] & self.table[self.index[key], box.label]] = box.label
+            where = open_to_boxes[key] & self.table[self.index[key], box.label]
+            np.copyto(
+                index[key], box.label if classes is None or box.label in classes else self.index[key], where=where
+            )
         return replace(self, index=index)
 
 

@@ -24,12 +24,15 @@ def taking_over(plan: Plan, source: Plan) -> Plan:
     )
     kept["network"]["head"], kept["sampling"]["mask_share"] = plan.network.head, plan.sampling.mask_share
     kept["preprocessing"] = vars(_preprocessing(source.preprocessing, plan.preprocessing))
-    # Mirroring that suited the old data may confuse the new.
-    directions = {
-        plan.preprocessing.orientation[axis - plan.spatial_dims] for axis in plan.sampling.geometry.mirror_axes
-    }
-    safe = [axis for axis, direction in enumerate(source.preprocessing.orientation) if direction in directions]
-    return plan.changed(kept).changed(mirroring(safe, source.spatial_dims))
+    # Mirroring that suited the old data may confuse the new. Axes can be matched only if both order them alike.
+    alike = all(
+        getattr(source.preprocessing, name) == getattr(plan.preprocessing, name)
+        for name in ("orientation", "thick_axis_first")
+    )
+    safe = [axis + 3 - plan.spatial_dims for axis in plan.sampling.geometry.mirror_axes] if alike else []
+    plan = plan.changed(kept).changed(mirroring(safe, source.spatial_dims))
+    rotation = min(plan.sampling.geometry.rotation, source.sampling.geometry.rotation)
+    return plan.changed({"sampling": {"geometry": {"rotation": rotation}}})
 
 
 def check_channel_order(trained: Sequence[str], given: Sequence[str]) -> None:

@@ -28,7 +28,7 @@ class Checkpoint:
         labelled: the cases that there was time to predict for the stage.
         best, best_score: the stage's best weights on the validation cases so far.
         inherited_fit, inherited_score: how well `inherited` fits each class's annotation, and the validation cases.
-        rejected: by stage, what a round that was not kept did wrong.
+        rejected: by stage, the report on a round that lost a class.
         history: the rows of `metrics.csv`.
         patients: all who were ever trained on, and so must never be scored.
         scores: those of the finished run.

@@ -106,7 +106,9 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
 
 
 def _annotated_slices(annotation: Annotation) -> np.ndarray:
-    marked = annotation.drawn if Kind.MASK in annotation.kinds else annotation.index != annotation.num_classes
+    # Beside a mask, weaker annotation may narrow down every voxel.
+    mixed = annotation.presences and Kind.MASK in annotation.kinds
+    marked = annotation.drawn if mixed else annotation.index != annotation.num_classes
     return np.array([len(extent) for extent in _extents(marked)])
 
 
@@ -174,3 +176,15 @@ def structures_of(cases: Sequence[Fingerprint], classes: Iterable[int]) -> dict[
     """By class, its structures in all cases. A class that is shown nowhere is left out."""
     found = {label: [case.structures[label] for case in cases if label in case.structures] for label in classes}
     return {label: structures for label, structures in found.items() if structures}
+
+
+def best_annotated(cases: Sequence[Fingerprint], classes: Iterable[int]) -> dict[int, list[Structure]]:
+    """By class, the structures that have the strongest kind of annotation that the class has anywhere."""
+    by_class = structures_of(cases, classes)
+    strongest = {label: min((one.kind for one in seen), key=list(Kind).index) for label, seen in by_class.items()}
+    return {label: [one for one in seen if one.kind is strongest[label]] for label, seen in by_class.items()}
+
+
+def drawn_cases(cases: Sequence[Fingerprint]) -> Sequence[Fingerprint]:
+    """Those with masks, slices or scribbles, or all if none has any."""
+    return [case for case in cases if Kind.MASK in case.kinds] or cases

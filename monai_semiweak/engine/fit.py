@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monai_semiweak.annotations import Region
+from monai_semiweak.annotations import Kind, Region
 from monai_semiweak.data.cache import CachedCase
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.engine.metrics import dice
+from monai_semiweak.engine.metrics import defined_mean, dice
 from monai_semiweak.engine.model import Model
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.validation import annotated_confusion
@@ -16,6 +16,8 @@ from monai_semiweak.engine.validation import annotated_confusion
 FOUND = 0.3
 # A round fits the annotation a little less well than a network that learned nothing else. This much less is a fault.
 WORSE = 0.15
+# One class is judged on less annotation, and is lost if it falls by this much, or out of `FOUND`.
+LOST = 0.35
 # Shared among the classes.
 VIEWS = {2: 48, 3: 12}
 
@@ -32,7 +34,6 @@ def measure_fit(model: Model, cases: Sequence[CachedCase]) -> list[float]:
         marks = [
             (case, Region.voxel(row[1:])) for case, rows in anchors.items() for row in rows[rows[:, 0] == label][::8]
         ]
-        presences = [(case, one.region) for case in cases for one in case.entry.presences if one.label == label]
         if marks:
             counts = [
                 annotated_confusion(model.labels(case.image[:, *view.key]), case.annotation.crop(view))
@@ -40,20 +41,19 @@ def measure_fit(model: Model, cases: Sequence[CachedCase]) -> list[float]:
             ]
             scores.append(float(dice(np.sum(counts, 0))[label]))
         else:
+            presences = _strongest_presences(cases, label)
             found = [_finds(model, case, region, label) for case, region in _some(presences, min(count, 6))]
             scores.append(float(np.mean(found)) if found else np.nan)
     return scores
 
 
-def harm(before: Sequence[float], after: Sequence[float], classes: Classes) -> str | None:
-    """What a round did wrong, if anything."""
+def lost_classes(before: Sequence[float], after: Sequence[float], classes: Classes) -> list[str]:
     names = [classes.names[label] for label in classes.foreground]
-    if lost := [name for name, old, new in zip(names, before, after) if new < FOUND and new < old - WORSE]:
-        return f"lost {', '.join(lost)}"
-    pairs = np.array([pair for pair in zip(before, after) if not np.isnan(pair).any()])
-    if len(pairs) and (old := pairs[:, 0].mean()) - (new := pairs[:, 1].mean()) > WORSE:
-        return f"lowered Dice on the annotation from {100 * old:.0f} to {100 * new:.0f}"
-    return None
+    return [name for name, old, new in zip(names, before, after) if new < old - (WORSE if new < FOUND else LOST)]
+
+
+def fits_worse(before: Sequence[float], after: Sequence[float]) -> bool:
+    return bool(defined_mean([old - new for old, new in zip(before, after)] or [0]) > WORSE)
 
 
 def missed_classes(fit: Sequence[float], classes: Classes) -> Iterator[str]:
@@ -66,6 +66,12 @@ def missed_classes(fit: Sequence[float], classes: Classes) -> Iterator[str]:
                 f"The model cannot find {name} even where it was annotated (score {100 * score:.0f} of 100). "
                 "Check that annotation, train for longer, or outline it on more slices."
             )
+
+
+def _strongest_presences(cases: Sequence[CachedCase], label: int) -> list[tuple[CachedCase, Region]]:
+    own = [(case, one) for case in cases for one in case.entry.presences if one.label == label]
+    strongest = min((one.kind for _, one in own), key=list(Kind).index, default=None)
+    return [(case, one.region) for case, one in own if one.kind is strongest]
 
 
 def _some(places: list[tuple[CachedCase, Region]], count: int) -> list[tuple[CachedCase, Region]]:

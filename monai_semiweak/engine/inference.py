@@ -9,6 +9,7 @@ from monai.inferers import Inferer, sliding_window_inference
 from torch import Tensor
 
 from monai_semiweak.engine.hardware import autocast
+from monai_semiweak.engine.pieces import SURE
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.turning import fixed_turns, predict_turned
 from monai_semiweak.losses.candidate import class_probabilities
@@ -93,10 +94,14 @@ class VolumeInferer(Inferer):
 
 
 def _blend_slices(probabilities: Tensor, weight: float) -> None:
-    """In place, a slice at a time. A 2D network's mistakes change from slice to slice, and structures hardly do."""
+    """In place, a slice at a time. A 2D network's mistakes change from slice to slice, and structures hardly do.
+
+    What it is sure of stays as it is, since a finding may lie on a single slice.
+    """
     slices = probabilities.unbind(1)
     before = here = slices[0].float()
     for stored, following in zip(slices, (*slices[1:], slices[-1])):
         after = following.float()
-        stored.copy_(torch.lerp(here, (before + after).div_(2), 2 * weight).round_())
+        share = (here[1:].amax(0) < SURE) * (2 * weight)
+        stored.copy_(torch.lerp(here, (before + after).div_(2), share).round_())
         before, here = here, after

@@ -6,11 +6,13 @@ import numpy as np
 
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.preprocessing import Normalisation, in_hounsfield_units
-from monai_semiweak.engine.fingerprint import Fingerprint, structures_of
+from monai_semiweak.engine.fingerprint import Fingerprint, best_annotated
 
 AIR = -1000
 # A scan that spans less of a window than this would be a constant in it.
 LEAST_CONTRAST = 0.02
+# A window this many times wider than the planner's would flatten the contrast within soft tissue.
+TOO_WIDE = 4
 
 
 def normalisations(dataset: Dataset, cases: Sequence[Fingerprint]) -> tuple[Normalisation, ...]:
@@ -23,8 +25,9 @@ def suits(old: Normalisation, new: Normalisation) -> bool:
     if not any(windowed):
         return True
     low, high = new.window
-    # The structures take up the middle half of a window.
-    return old.kind == new.kind and old.window[0] <= low + (high - low) / 4 and high - (high - low) / 4 <= old.window[1]
+    margin = (high - low) / 4  # The structures take up the middle half of a window.
+    covers = old.window[0] <= low + margin and high - margin <= old.window[1]
+    return old.kind == new.kind and covers and old.window[1] - old.window[0] <= TOO_WIDE * (high - low)
 
 
 def _normalisation(dataset: Dataset, channel: int, cases: Sequence[Fingerprint]) -> Normalisation:
@@ -43,7 +46,7 @@ def _normalisation(dataset: Dataset, channel: int, cases: Sequence[Fingerprint])
 
 def _window(dataset: Dataset, channel: int, cases: Sequence[Fingerprint]) -> tuple[float, float]:
     """Every class's own values, however rare it is, and a margin in which what surrounds them stays visible."""
-    by_class = structures_of(cases, dataset.classes.foreground).values()
+    by_class = best_annotated(cases, dataset.classes.foreground).values()
     marked = [np.concatenate([one.intensities[channel] for one in structures]) for structures in by_class]
     marked = [values for values in marked if len(values)] or [case.intensities[channel] for case in cases]
     ranges = np.array([np.percentile(values, [0.5, 99.5]) for values in marked])

@@ -14,6 +14,7 @@ from monai_semiweak.data.sampler import PseudoLabel
 from monai_semiweak.engine.clock import Clock
 from monai_semiweak.engine.model import Model
 from monai_semiweak.engine.pieces import marks_in_strays, mistaken_strays, one_piece_classes
+from monai_semiweak.log import logger
 
 # A voxel is predicted in about a quarter of the time that it takes to train on it.
 PREDICTION_COST = 0.25
@@ -46,19 +47,24 @@ def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> dic
             seen.append(marks_in_strays(_labels(probabilities), case.annotation, plan.classes.foreground))
         stored[case] = DiskArray.write(folder / f"{number}.probabilities", probabilities.numpy())
 
-    cleaning = plan.inference.find_one_piece and plan.classes.background
-    one_piece = {*plan.inference.one_piece, *(one_piece_classes(seen, plan.classes.foreground) if cleaning else ())}
-    found = {}
+    one_piece = plan.inference.one_piece
+    if plan.inference.find_one_piece and plan.classes.background:
+        one_piece = one_piece_classes(seen, plan.classes.foreground)
+    found, cleaned = {}, 0
     for case, array in stored.items():
         values = np.array(array.read(folder))
         labels, hard_negatives = _labels(torch.from_numpy(values)), []
         if one_piece and (mistakes := mistaken_strays(labels, values, case.annotation, one_piece)).any():
             labels[mistakes], values[1:, mistakes], values[0, mistakes] = 0, 0, 255
             DiskArray.write(folder / array.name, values)
+            cleaned += 1
             # Background that was taken for a structure is the background most worth seeing again.
             hard_negatives = [draw_anchors(~mistakes, 1)]
         anchors = np.concatenate([draw_anchors(labels, len(plan.classes)), *hard_negatives])
         found[case] = PseudoLabel(folder, array, anchors)
+    if cleaned:
+        names = ", ".join(plan.classes.names[label] for label in one_piece)
+        logger.info(f"Doubtful stray pieces of {names} count as background in the model labels of {cleaned} cases.")
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from monai_semiweak.annotations import Annotation
+from monai_semiweak.annotations import Annotation, Kind
 
 # A piece this large beside the largest may be the other of a pair, and is no stray.
 PAIR = 0.5
@@ -42,16 +42,22 @@ def mistaken_strays(
 
     Any other could be a finding.
     """
-    mistakes, drawn = np.zeros(labels.shape, bool), annotation.drawn
-    seen_slices = drawn.any((1, 2))
-    # Slices that were annotated along another axis cut through all of these, and say nothing about them.
-    seen_slices &= 2 * seen_slices.sum() <= np.count_nonzero(drawn.any((0, 2)))
+    mistakes, index = np.zeros(labels.shape, bool), annotation.index
+    background = index == 0
     for label, box, pieces, stray in _pieces(labels, classes):
+        # Marks of another structure do not show that anyone looked for this one.
+        marks = background | (index == label)
+        seen_slices = marks.any((1, 2))
+        # Slices that were annotated along another axis cut through all of these, and say nothing about them.
+        seen_slices &= 2 * seen_slices.sum() <= np.count_nonzero(marks.any((0, 2)))
+        asked_for = index == label
+        for presence in annotation.presences:
+            asked_for[presence.region.key] |= presence.label == label and presence.kind is Kind.BOX
         inside = stray[pieces]
         marked, sure, core, passed_over = (
             np.bincount(pieces[inside & where], minlength=len(stray))
             for where in (
-                annotation.index[box] == label,
+                asked_for[box],
                 probabilities[label][box] >= SURE,
                 ndimage.binary_erosion(inside, ndimage.generate_binary_structure(2, 1)[None]),
                 seen_slices[box[0], None, None],

@@ -118,10 +118,11 @@ class Inference(Settings):
         mirror_axes: predictions are averaged with those of the scan mirrored along each of these.
         turns: and with those of this many views of it, turned and scaled a little.
         teacher_turns: the same, when the training cases are model-labelled between stages.
-        neighbour_weight: a 2D network's probabilities take this share from the slice on either side. Under a quarter,
-            what it is sure of on a single slice stays.
-        one_piece: the classes whose stray pieces are removed from predictions. Only a user sets it.
+        neighbour_weight: a 2D network's probabilities take this share from the slice on either side.
+            A structure that it is sure of stays as it is.
+        one_piece: the classes whose stray pieces are removed from predictions.
         find_one_piece: whether stray pieces that look like mistakes are removed from the labels between stages.
+            Training then empties `one_piece`, which version 1 filled by itself.
     """
 
     window: tuple[PositiveInt, ...]
@@ -129,7 +130,7 @@ class Inference(Settings):
     mirror_axes: tuple[int, ...] = ()
     turns: int = Field(default=0, ge=0, le=32)
     teacher_turns: int = Field(default=0, ge=0, le=32)
-    neighbour_weight: float = Field(default=0, ge=0, lt=0.25)
+    neighbour_weight: float = Field(default=0, ge=0, lt=0.5)
     one_piece: tuple[int, ...] = ()
     find_one_piece: bool = True
 
@@ -145,7 +146,7 @@ class Plan(Settings):
         method: what was asked for. `stages` is what runs.
         validation_share, holdout_share: of the annotated patients, kept to choose a checkpoint and to give a score.
         background_bias: what a new network adds to the logit of the first class, so that structures need evidence.
-        class_balance: how much more a rare class's voxels weigh, from 0 (no more) to 1 (as much as a common class's).
+        class_balance: how much more a rare class's voxels weigh, from 0 (no more) to 1 (as much as the largest's).
         fill_boxes: whether boxes count as coarse masks, or the classes whose boxes do because they have nothing better.
         validations: how often in each stage the validation cases are scored, if there are any.
         max_validation_cases: keeps validation from eating a short budget.

@@ -12,7 +12,7 @@ from monai_semiweak.data.cache import Filled
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.preprocessing import Preprocessing
 from monai_semiweak.data.sampler import Sampling
-from monai_semiweak.engine.fingerprint import Fingerprint, Structure, structures_of
+from monai_semiweak.engine.fingerprint import Fingerprint, Structure, best_annotated, drawn_cases
 from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.intensities import normalisations
 from monai_semiweak.engine.plan import Budget, Inference, Network, Optimiser, Plan
@@ -68,8 +68,8 @@ def make_plan(
     levels = 4 if dims == 2 or device.type != "cpu" else 3
     patch, strides, unit = fit_patch(shape, spacing, patch_voxels[dims], levels)
 
-    best = _best_annotated(cases, foreground)
-    annotated_voxels = sum(case.annotated_slices[0] for case in cases) * shape[-2:].prod()
+    best = best_annotated(cases, foreground)
+    annotated_voxels = sum(case.annotated_slices[0] for case in drawn_cases(cases)) * shape[-2:].prod()
     # Of a 3D patch, one slice is annotated.
     seen_a_step = batch_voxels / (patch[0] if dims == 3 else 1)
     stages = stages_for(
@@ -128,13 +128,15 @@ def make_plan(
         ),
         class_balance=CLASS_BALANCE,
         background_bias=BACKGROUND_BIAS if dataset.classes.background else 0,
-        fill_boxes=_classes_to_fill(cases, best),
+        fill_boxes=_classes_to_fill(cases, best, method),
         max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
         inference=Inference(
             window=whole(np.maximum(patch, WINDOW_VOXELS[dims] ** (1 / dims) // unit * unit + unit * (dims == 3))),
             turns=turns,
             teacher_turns=min(_turns(0.7 * stage_voxels / scan_voxels / len(cases)), turns),
-            neighbour_weight=NEIGHBOUR_WEIGHT if dims == 2 and scans.runs_through_slices else 0,
+            neighbour_weight=NEIGHBOUR_WEIGHT
+            if dims == 2 and dataset.classes.background and scans.runs_through_slices
+            else 0,
         ),
     )
     return plan.changed(mirroring(mirror_axes(cases, dataset.classes), dims))
@@ -145,16 +147,11 @@ def largest_labelled_extent(cases: Sequence[Fingerprint]) -> np.ndarray:
     return np.max([shape * case.spacing for case in cases for shape in case.labelled_shapes], 0)
 
 
-def _best_annotated(cases: Sequence[Fingerprint], classes: Sequence[int]) -> dict[int, list[Structure]]:
-    """By class, the structures that have the strongest kind of annotation that the class has anywhere."""
-    by_class = structures_of(cases, classes)
-    strongest = {label: min((one.kind for one in seen), key=list(Kind).index) for label, seen in by_class.items()}
-    return {label: [one for one in seen if one.kind is strongest[label]] for label, seen in by_class.items()}
-
-
-def _classes_to_fill(cases: Sequence[Fingerprint], best: dict[int, list[Structure]]) -> Filled:
+def _classes_to_fill(cases: Sequence[Fingerprint], best: dict[int, list[Structure]], method: str) -> Filled:
     if not any(Kind.MASK in case.kinds for case in cases):
         return True
+    if method not in ("auto", "self_training"):  # The others have their own use for boxes, or none by design.
+        return False
     return tuple(label for label, seen in best.items() if seen[0].kind is Kind.BOX) or False
 
 

@@ -10,7 +10,7 @@ from monai_semiweak.data.formats import find_scans, label_path, read_scan, write
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.provenance import is_model_labelled
 from monai_semiweak.engine.model import Model
-from monai_semiweak.engine.summary import say_failures
+from monai_semiweak.engine.summary import post_processing, say_failures
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 
@@ -51,6 +51,8 @@ class FolderPredictor:
                 written.append(writer.submit(write_labels, labels, scan, stem, classes, seg_nrrd=self.seg_nrrd))
         files = [future.result() for future in written]
         logger.info(f"Wrote {len(files)} model-labelled file{'s' * (len(files) != 1)} to {self.output_dir}")
+        if steps := post_processing(self.model.plan):
+            logger.info(f"The labels are {steps}.")
         say_failures(self.model.plan)
         if problems:
             raise InputError("\n  ".join([f"{len(problems)} of {len(self.scans)} scans failed:", *problems]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monai_semiweak.engine.fingerprint import Fingerprint, Structure, structures_of
+from monai_semiweak.engine.fingerprint import Fingerprint, Structure, best_annotated, drawn_cases
 
 # Slices this many times thicker than their pixels share too little for 3D kernels to pay. Where only some slices are
 # annotated, it is enough that the network would not downsample across them from its first level on.
@@ -42,7 +42,7 @@ class Scans:
 
     @classmethod
     def of(cls, cases: Sequence[Fingerprint], classes: Sequence[int]) -> "Scans":
-        by_class = structures_of(cases, classes).values()
+        by_class = best_annotated(cases, classes).values()
         extent = np.median([case.spacing * case.shape for case in cases], 0)
         return cls(
             spacing=np.median([case.spacing for case in cases], 0),
@@ -98,7 +98,7 @@ class Scans:
 def annotated_axis(cases: Sequence[Fingerprint]) -> int | None:
     """The axis along which most annotation lies in a few slices, if there is one."""
     votes = np.zeros(4)
-    for counts in (case.annotated_slices for case in cases if not case.dense):
+    for counts in (case.annotated_slices for case in drawn_cases(cases) if not case.dense):
         fewest, second, _ = np.sort(counts)
         votes[counts.argmin() if 2 * fewest <= second else 3] += fewest > 0
     axis = int(votes.argmax())
@@ -119,20 +119,20 @@ def whole(sizes: np.ndarray) -> tuple[int, ...]:
 
 
 def _thickness(structures: Sequence[Structure]) -> float:
-    outlined = [one for one in structures if not np.isnan(one.thickness)]
-    if not outlined or np.median([one.pieces for one in outlined]) >= SCATTERED:
+    measured = [one for one in structures if not np.isnan(one.thickness)]
+    if not measured or np.median([one.pieces for one in measured]) >= SCATTERED:
         return 0
-    return float(np.median([one.thickness for one in outlined]))
+    return float(np.median([one.thickness for one in measured]))
 
 
 def _stays_in_place(structures: Sequence[Structure], extent: np.ndarray) -> bool:
     """Whether, within the slice, it typically covers the spot where it lies on average."""
-    outlined = [one for one in structures if one.length]
-    if not outlined:
+    measured = [one for one in structures if one.length]
+    if not measured:
         return True
-    centres = np.stack([one.centre[1:] for one in outlined]) * extent[1:]
+    centres = np.stack([one.centre[1:] for one in measured]) * extent[1:]
     offset = np.median(np.linalg.norm(centres - centres.mean(0), axis=1))
-    return bool(offset <= np.median([one.length for one in outlined]) / 2)
+    return bool(offset <= np.median([one.length for one in measured]) / 2)
 
 
 def _shrink(size: np.ndarray, spacing: np.ndarray, voxels: float, unit: np.ndarray) -> np.ndarray:

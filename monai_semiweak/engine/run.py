@@ -14,7 +14,7 @@ from monai_semiweak.engine.assignment import Assignment
 from monai_semiweak.engine.checkpoint import Checkpoint, Weights, save_tensors, weights_of
 from monai_semiweak.engine.clock import Clock
 from monai_semiweak.engine.distributed import share
-from monai_semiweak.engine.fit import harm, measure_fit, missed_classes
+from monai_semiweak.engine.fit import fits_worse, lost_classes, measure_fit, missed_classes
 from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.journal import Diverged, Journal
 from monai_semiweak.engine.model import Model
@@ -81,13 +81,13 @@ class Run:
         fit = measure_fit(self._model(weights, plain), self.cases)
         if plan.stages[number].method != "self_training" or not state.inherited:
             return weights, fit
-        fault = harm(state.inherited_fit, fit, plan.classes)
-        if 0 <= state.best_score < state.inherited_score - VALIDATION_NOISE:
-            fault = f"lowered validation mIoU from {100 * state.inherited_score:.0f} to {100 * state.best_score:.0f}"
-        if not fault:
+        if lost := lost_classes(state.inherited_fit, fit, plan.classes):
+            state.rejected[number] = f"Round {number} of self-training lost {', '.join(lost)}, so it was not kept."
+            logger.info(state.rejected[number])
+        elif fits_worse(state.inherited_fit, fit) or 0 <= state.best_score < state.inherited_score - VALIDATION_NOISE:
+            logger.info(f"Round {number} of self-training did worse on the annotation, so it was not kept.")
+        else:
             return weights, fit
-        state.rejected[number] = f"Round {number} of self-training {fault}, so it was not kept."
-        logger.info(state.rejected[number])
         return state.inherited, state.inherited_fit
 
     def _pseudo_labels(self) -> dict[CachedCase, PseudoLabel]:

@@ -29,6 +29,7 @@ def describe(plan: Plan, device: torch.device) -> dict[str, str]:
         "Stages": " → ".join(f"{stage.method} {stage.share / total:.0%}" for stage in plan.stages),
         "Budget": f"{plan.budget} on {device} in {str(precision(device)).removeprefix('torch.')}, "
         f"{plan.optimiser.name} at {plan.optimiser.learning_rate:g}, seed {plan.seed}",
+        "Labels": post_processing(plan) or "as the network predicts them",
     }
 
 
@@ -42,9 +43,6 @@ def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
         names = ", ".join(plan.classes.names[label] for label in plan.fill_boxes)
         found.append(f"There are no masks of {names}, so those boxes are filled and learned as coarse masks.")
     kinds -= {Kind.BOX} if plan.fill_boxes else set()
-    if plan.inference.one_piece:
-        names = ", ".join(plan.classes.names[label] for label in plan.inference.one_piece)
-        found.append(f"As the plan asks, small pieces of {names} will be removed from predictions.")
     if unused := unused_annotation(plan.stages, kinds):
         found.append(f"{method} does not learn from the {' or '.join(unused)} in this data.")
     if Kind.IMAGE in kinds and not unused_annotation(plan.stages, {Kind.IMAGE}):
@@ -53,6 +51,16 @@ def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
         if (largest_labelled_extent(cases) / spacing > np.add((1, *plan.sampling.patch)[-3:], 0.5)).any():
             found.append("Image-level labels cover more than a patch, so they only rule out the classes they omit.")
     return found
+
+
+def post_processing(plan: Plan) -> str:
+    """What is done to the network's predictions, if anything."""
+    steps = []
+    if plan.spatial_dims == 2 and plan.inference.neighbour_weight:
+        steps.append("blended with neighbouring slices, except for structures that the network is sure of")
+    if names := [plan.classes.names[label] for label in plan.inference.one_piece]:
+        steps.append(f"without the small pieces of {', '.join(names)}")
+    return ", and ".join(steps)
 
 
 def say_failures(plan: Plan) -> None:

@@ -113,12 +113,20 @@ def plan_of(
     stages.append({"method": row.method, "share": own, "options": plan.stages[-1].options | row.typed_options})
     if start:
         network = start.network.model_dump(include={"name", "channels", "strides"})
-        plan = plan.changed({"network": network, "preprocessing": start.model_dump()["preprocessing"]})
+        shared = {"preprocessing"}
+        # Weak annotation may have led the planner to other axes, whose patches and mirrors do not fit the start's.
+        if _axes(plan) != _axes(start):
+            shared |= {"sampling", "strong", "inference"}
+        plan = plan.changed({"network": network} | start.model_dump(include=shared))
     plan = plan.changed({"stages": stages, "budget": {"steps": before + own}}).changed(study.changes)
     changed = plan.changed(row.changes)
     if cell.start and _body(changed) != _body(plan):
         raise InputError("another network or preprocessing cannot go on from the shared start; add start: scratch")
     return changed
+
+
+def _axes(plan: Plan) -> object:
+    return plan.spatial_dims, plan.preprocessing.orientation, plan.size_unit
 
 
 def _body(plan: Plan) -> object:

@@ -138,3 +138,9 @@ def test_filled_boxes_put_the_smaller_on_top_and_spare_marks():
 
 def test_filling_some_boxes_invents_no_background():
     assert allowed(builder().boxes([(1, BOX)]).build().with_filled_boxes(), 0, 0) == {0, 1, 2}
+
+
+def test_filling_one_classs_boxes_leaves_holes_for_the_smaller_boxes_of_another():
+    boxes = [(1, Region((0, 0), (1, 5))), (2, Region((0, 2), (1, 3)))]
+    annotation = AnnotationBuilder((1, 6), 3).boxes(boxes).build()
+    assert annotation.with_filled_boxes([1]).index.tolist() == [[1, 1, 3, 1, 1, 3]]

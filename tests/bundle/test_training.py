@@ -112,7 +112,7 @@ def test_minutes_bound_the_run_and_each_tenth_is_saved(runs, monkeypatch):
 def test_a_round_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
     noisy = {"sampling": runs.changes["sampling"] | {"jitter": {"noise": 100}}}
     options, variances = {"method": "self_training", "steps": 10, "changes": noisy}, {}
-    monkeypatch.setattr("monai_semiweak.engine.run.harm", lambda *_: None)
+    monkeypatch.setattr("monai_semiweak.engine.run.measure_fit", lambda *_: [1.0, 1.0])
     for name, steps in ("too short", 25), ("measured", 1):
         monkeypatch.setattr("monai_semiweak.engine.trainer.STEPS_PER_MEASURED_BATCH", steps)
         runs.train(name, **options)

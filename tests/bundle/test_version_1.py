@@ -25,3 +25,10 @@ def test_a_stopped_run_resumes_with_its_own_settings(runs):
     assert "Resuming from step 56." in runs["a"].log.read_text()
     assert Checkpoint.load(runs["a"].checkpoint).position.step == 80
     assert (plan.version, plan.background_bias, plan.class_balance, plan.optimiser.adamw_factor) == (2, 4, 0, 1)
+
+
+def test_pieces_that_version_1_chose_to_remove_are_kept_once_its_plan_is_trained_again(runs):
+    plan = bundle.load_model(STORED / "finished").plan.changed({"inference": {"one_piece": [1]}})
+    for name, find, expected in ("found", True, ()), ("asked for", False, (1,)):
+        plan.changed({"inference": {"find_one_piece": find}}).save(runs.folder / "plan.json")
+        assert runs.train(name, plan=runs.folder / "plan.json", steps=2).plan.inference.one_piece == expected

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monai_semiweak.annotations import Annotation
+from monai_semiweak.annotations import Annotation, AnnotationBuilder, Region
 from monai_semiweak.engine.pieces import marks_in_strays, mistaken_strays, one_piece_classes, stray_pieces
 
 
@@ -32,6 +32,15 @@ def test_a_stray_is_a_mistake_only_with_evidence(sureness, passed_over, mistake)
     probabilities = np.stack([255 - 255 * MAIN - sureness * SATELLITE, 255 * MAIN + sureness * SATELLITE])
     mistakes = mistaken_strays(MAIN + SATELLITE, probabilities, Annotation.from_labels(scribbles, 2), [1])
     assert (mistakes == SATELLITE * mistake).all()
+
+
+def test_a_stray_in_its_own_box_or_on_a_slice_where_it_was_not_looked_for_is_kept():
+    labels, drawn = MAIN + SATELLITE, np.full(MAIN.shape, 255)
+    drawn[20], drawn[20, 12:] = 0, 2
+    boxed = AnnotationBuilder(MAIN.shape, 3).boxes([(1, Region((18, 2, 2), (23, 7, 7)))]).build()
+    other_class = AnnotationBuilder(MAIN.shape, 3, not_annotated=[1]).mask(drawn).build()
+    for annotation, sureness in (boxed, 200), (other_class, 255):
+        assert not mistaken_strays(labels, np.stack([1 - labels, labels]) * sureness, annotation, [1]).any()
 
 
 def test_even_an_organ_keeps_a_piece_of_comparable_size():

@@ -76,6 +76,17 @@ def test_a_2d_network_sees_the_slices_that_were_annotated(axis, direction):
     assert steps.grid(scan.affine, scan.shape).annotation(annotation).drawn[10].all()
 
 
+def test_weakly_annotated_cases_do_not_outvote_slices_nor_boxes_masks():
+    ring = np.pad(np.pad(np.zeros((196, 196), int), 2, constant_values=1), 50)
+    labels = np.full((300, 12, 300), 255)
+    labels[:, 5] = ring
+    boxed = AnnotationBuilder(labels.shape, 3).boxes([(1, Region((50, 0, 50), (250, 12, 250)))], exhaustive=True)
+    scan = Scan(np.ones((1, *labels.shape), np.float32), np.eye(4))
+    drawn, weak = (fingerprint(None, scan, one) for one in (Annotation.from_labels(labels, 3), boxed.build()))
+    steps = plan_for([drawn, *[weak] * 5], dims=2).preprocessing
+    assert (steps.orientation[0], steps.spacing) == ("A", (None, 1, 1))
+
+
 def test_a_picture_is_shown_whole_unless_that_would_lose_detail():
     def spacing_and_patch(mask):
         scan = Scan(mask[None, ..., None].astype(np.float32), np.eye(4))
@@ -115,6 +126,7 @@ def test_fine_tuning_keeps_a_window_only_while_it_shows_the_classes():
     liver = window(60, 140)
     assert taking_over(window(80, 120), liver).preprocessing == liver.preprocessing
     assert taking_over(window(100, 900), liver).preprocessing.normalisation[0].window[1] > 900
+    assert taking_over(liver, window(-900, 900)).preprocessing == liver.preprocessing
     assert taking_over(plan_for(cases_of()), liver).preprocessing.normalisation[0].kind == "zscore"
 
 
