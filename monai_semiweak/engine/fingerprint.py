@@ -155,7 +155,7 @@ def _measure(
 
 def _extents(mask: np.ndarray) -> list[np.ndarray]:
     """Along each axis, the slices that hold any of it."""
-    flat = mask.any(0)
+    flat = np.asarray(mask.any(0))
     return [np.flatnonzero(found) for found in (mask.any((1, 2)), flat.any(1), flat.any(0))]
 
 

@@ -1,5 +1,7 @@
 """Carries sparse marks to the edges of an image: a Potts model whose bonds weaken where intensities differ."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from torch import Tensor
 
@@ -18,11 +20,13 @@ def edge_loss(probabilities: Tensor, image: Tensor, mask: Tensor, rng: np.random
     shape, losses = image.shape[2:], []
     reach = np.minimum(REACH, np.array(shape) - 1)
     for offset in rng.integers(-reach, reach + 1, (OFFSETS_A_STEP, len(shape))):
-        here, there = (
-            (..., *(slice(max(step, 0), size + min(step, 0)) for step, size in zip(way * offset, shape)))
-            for way in (1, -1)
-        )
+        here, there = _overlap(offset, shape), _overlap(-offset, shape)
         likeness = ((image[here] - image[there]).square().mean(1, keepdim=True) / (-2 * CONTRAST**2)).exp()
         disagreement = 1 - (probabilities[here] * probabilities[there]).sum(1, keepdim=True)
         losses.append(masked_mean(likeness * disagreement, mask[here] & mask[there]))
     return sum(losses[1:], losses[0]) / len(losses)
+
+
+def _overlap(offset: np.ndarray, shape: Sequence[int]) -> tuple:
+    """What selects the voxels that lie this far from another."""
+    return ..., *(slice(max(step, 0), size + min(step, 0)) for step, size in zip(offset, shape))
