@@ -59,7 +59,8 @@ def train(folder: Path, count: int) -> Cost:
     classes = {f"organ {n}": n for n in range(1, CLASSES)}
     manifest = folder / f"{count}.json"
     manifest.write_text(json.dumps({"classes": classes, "channels": ["CT"], "unannotated": 255, "cases": cases}))
-    return semiweak("train", manifest, "--out", folder / f"run{count}", "--method", "self_training", "--steps", 10)
+    options = "--method", "self_training", "--steps", 10, "--dims", 3
+    return semiweak("train", manifest, "--out", folder / f"run{count}", *options)
 
 
 def predict(folder: Path, run: Path, shape: tuple[int, ...]) -> Cost:
