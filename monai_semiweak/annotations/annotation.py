@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -18,6 +18,10 @@ class Kind(StrEnum):
     POINT = "point"
     IMAGE = "image"
     UNLABELLED = "unlabelled"
+
+    @classmethod
+    def strongest(cls, kinds: Iterable[Kind]) -> Kind:
+        return min(kinds, key=list(cls).index, default=cls.UNLABELLED)
 
 
 @dataclass(frozen=True)

@@ -51,15 +51,13 @@ def prepare_job(
     if plan.spatial_dims == 3 and all(min(case.shape) == 1 for case in fingerprints):
         raise InputError("the plan is for volumes, but every case is a single slice; train a 2D model")
     plan = plan.changed({"channels": dataset.channels})
-    dropped = plan.inference.find_one_piece and plan.inference.one_piece
-    if dropped:
-        plan = plan.changed({"inference": {"one_piece": ()}})
 
     test, lines = (*test, *held_out), [checked.summary, *checked.warnings]
+    if plan.inference.find_one_piece and plan.inference.one_piece:
+        plan = plan.changed({"inference": {"one_piece": ()}})
+        lines.append("inference.one_piece is emptied, so no piece is removed. Set find_one_piece to false to keep it.")
     for purpose, cases in {"for validation": dataset.validation, "for the final score": test}.items():
         lines += [f"Not trained on: {len(cases)} case(s) {purpose}."] if cases else []
-    if dropped:
-        lines.append("inference.one_piece is emptied, so no piece is removed. Set find_one_piece to false to keep it.")
     if request.init and (test or dataset.validation):
         lines.append("Their score is too high if the --init bundle was trained on these patients.")
     weights = _weights_that_fit(request.init, plan) if request.init else None

@@ -116,16 +116,17 @@ def _structures(annotation: Annotation, channels: list[np.ndarray], spacing: np.
     nowhere = Structure(Kind.IMAGE, np.full(3, np.nan), np.nan, np.empty((len(channels), 0), np.float32))
     found = {presence.label: nowhere for presence in annotation.presences}
     drawn = annotation.drawn if Kind.MASK in annotation.kinds else None
-    for label in range(annotation.num_classes) if annotation.kinds != {Kind.UNLABELLED} else ():
+    for label in range(annotation.num_classes):
         if drawn is not None and (mask := drawn & (annotation.index == label)).any():
             found[label] = _measure(Kind.MASK, mask, label, annotation, channels, spacing)
             continue
-        for kind in Kind.POINT, Kind.BOX:
+        for kind in Kind.BOX, Kind.POINT:
             if regions := [one.region for one in annotation.presences if (one.label, one.kind) == (label, kind)]:
                 mask = np.zeros(annotation.shape, bool)
                 for region in regions:
                     mask[region.key] = True
                 found[label] = _measure(kind, mask, label, annotation, channels, spacing)
+                break
     return found
 
 
@@ -181,7 +182,7 @@ def structures_of(cases: Sequence[Fingerprint], classes: Iterable[int]) -> dict[
 def best_annotated(cases: Sequence[Fingerprint], classes: Iterable[int]) -> dict[int, list[Structure]]:
     """By class, the structures that have the strongest kind of annotation that the class has anywhere."""
     by_class = structures_of(cases, classes)
-    strongest = {label: min((one.kind for one in seen), key=list(Kind).index) for label, seen in by_class.items()}
+    strongest = {label: Kind.strongest(one.kind for one in seen) for label, seen in by_class.items()}
     return {label: [one for one in seen if one.kind is strongest[label]] for label, seen in by_class.items()}
 
 

@@ -70,7 +70,7 @@ def missed_classes(fit: Sequence[float], classes: Classes) -> Iterator[str]:
 
 def _strongest_presences(cases: Sequence[CachedCase], label: int) -> list[tuple[CachedCase, Region]]:
     own = [(case, one) for case in cases for one in case.entry.presences if one.label == label]
-    strongest = min((one.kind for _, one in own), key=list(Kind).index, default=None)
+    strongest = Kind.strongest(one.kind for _, one in own)
     return [(case, one.region) for case, one in own if one.kind is strongest]
 
 

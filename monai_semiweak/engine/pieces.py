@@ -45,14 +45,17 @@ def mistaken_strays(
     mistakes, index = np.zeros(labels.shape, bool), annotation.index
     background = index == 0
     for label, box, pieces, stray in _pieces(labels, classes):
+        if not stray.any():
+            continue
+        asked_for = index == label
         # Marks of another structure do not show that anyone looked for this one.
-        marks = background | (index == label)
+        marks = background | asked_for
         seen_slices = marks.any((1, 2))
         # Slices that were annotated along another axis cut through all of these, and say nothing about them.
         seen_slices &= 2 * seen_slices.sum() <= np.count_nonzero(marks.any((0, 2)))
-        asked_for = index == label
         for presence in annotation.presences:
-            asked_for[presence.region.key] |= presence.label == label and presence.kind is Kind.BOX
+            if (presence.label, presence.kind) == (label, Kind.BOX):
+                asked_for[presence.region.key] = True
         inside = stray[pieces]
         marked, sure, core, passed_over = (
             np.bincount(pieces[inside & where], minlength=len(stray))

@@ -36,9 +36,9 @@ BACKGROUND_BIAS = 2.5
 CLASS_BALANCE = 0.5
 # A network that is left with a few slices for longer learns them by heart, and misses the parts that they do not show.
 FIRST_STAGE_EPOCHS, LEAST_FIRST_STEPS = 60, 150
-# Stages shorter than this get a higher learning rate, up to a factor that a 3D batch of two patches is too noisy for.
-MAX_HASTE = {2: 2, 3: 1}
-LONG_STAGE, ADAMW_FACTOR = 1200, 4.0
+# A stage with fewer steps gets a higher learning rate, by at most this factor. A 3D batch is too noisy for any.
+LONG_STAGE, MAX_HASTE = 1200, {2: 2, 3: 1}
+ADAMW_FACTOR = 4.0
 NEIGHBOUR_WEIGHT = 0.2
 WINDOW_VOXELS = {2: 512**2, 3: 128**3}
 WEAK_JITTER = Jitter(brightness=0.2, contrast=0.2, shift=0.2, gamma=0.3, sharpness=0.5, shading=0.2, noise=0.1)
