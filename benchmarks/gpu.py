@@ -16,10 +16,9 @@ import numpy as np
 import torch
 
 from monai_semiweak import bundle
-from monai_semiweak.bundle.loading import load_network
 from monai_semiweak.data.phantoms import make_phantom, write_phantoms
-from monai_semiweak.engine import journal
-from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.inference.loading import load_network
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.log import logger
 from monai_semiweak.methods import METHODS
 
@@ -36,7 +35,7 @@ def time_steps(data: Path, out: Path, method: str) -> tuple[float, float]:
 
     def on_step(progress: float) -> None:
         # The journal waits 200 times in a run, which in one this short is at every step.
-        waits = sum("synchronizing" in str(one.message) and one.filename != journal.__file__ for one in heard)
+        waits = sum("synchronizing" in str(one.message) and one.filename != progress.__file__ for one in heard)
         marks.append((1000 * time.perf_counter(), waits))
         if progress >= 1:
             raise Finished

@@ -13,10 +13,10 @@ import numpy as np
 
 from monai_semiweak import bundle
 from monai_semiweak.active import propagate
-from monai_semiweak.active.stack import drawing_axis
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import find_scans, read_label_map, read_labels, read_scan
+from monai_semiweak.data.scan import slice_axis
 from monai_semiweak.engine.metrics import confusion, mean_dice
 
 REACHES = {"1 away": 1, "Up to 3 away": 3, "All other slices": np.inf}
@@ -39,7 +39,7 @@ def main() -> None:
     counts = defaultdict(lambda: defaultdict(list))
     for name, paths in list(find_scans(options.images, 1).items())[: options.cases]:
         scan = read_scan(paths)
-        axis = drawing_axis(scan)
+        axis = slice_axis(scan.shape, scan.spacing)
         truth = np.moveaxis(read_labels(truths[name], scan, classes), axis, -1)
         given = int(np.median(np.flatnonzero(truth.any((0, 1)))))
         away = np.abs(np.arange(truth.shape[-1]) - given)

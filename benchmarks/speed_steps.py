@@ -15,9 +15,9 @@ from benchmarks.speed_losses import mixed_annotations, organelles
 from benchmarks.speed_row import Row, Setting
 from monai_semiweak.annotations import Annotation, Kind
 from monai_semiweak.annotations.targets import Targets
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.engine.hardware import autocast, keep_freed_memory, place
-from monai_semiweak.engine.trainer import seeded
+from monai_semiweak.engine.training.trainer import seeded
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.methods.passes import predicting, untracked
 from monai_semiweak.networks import Segmenter, ThesisUNet2D, ThesisUNet3D

@@ -20,7 +20,7 @@ from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.formats import find_scans
 from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.data.manifest import Entry, Manifest
-from monai_semiweak.engine.validation import estimate
+from monai_semiweak.engine.evaluation.validation import estimate
 
 # Each arm adds slices by a strategy to those of an earlier arm, whose model it may ask.
 ARMS = {

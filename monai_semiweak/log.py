@@ -39,3 +39,7 @@ def log_to_file(path: Path) -> Iterator[None]:
             yield
         finally:
             logger.removeHandler(handler)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

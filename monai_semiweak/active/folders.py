@@ -13,7 +13,7 @@ from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.formats import find_scans, is_image, read_scan, write_labels
 from monai_semiweak.data.layouts import find_layout, open_dataset
 from monai_semiweak.data.manifest import Entry, Manifest
-from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
 
 

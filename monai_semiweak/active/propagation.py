@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.active.features import SliceFeatures
-from monai_semiweak.active.stack import Stack, annotated_slices, drawing_axis
+from monai_semiweak.active.stack import Stack, annotated_slices
 from monai_semiweak.annotations import Annotation
-from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine.model import Model
+from monai_semiweak.data.scan import Scan, slice_axis
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
 
 RADIUS = 3
@@ -29,7 +29,7 @@ def propagate(scan: Scan, annotation: Annotation, model: Model | None = None) ->
 
     The model only lends its features, so it may have been trained for other classes.
     """
-    drawn, usual = annotation.drawn, drawing_axis(scan)
+    drawn, usual = annotation.drawn, slice_axis(scan.shape, scan.spacing)
     counts = [np.count_nonzero(annotated_slices(drawn, axis)) for axis in range(3)]
     if not any(counts):
         raise InputError(f"{scan.source or 'the scan'} has no annotated slice to propagate; outline one first")

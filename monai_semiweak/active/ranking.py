@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from monai_semiweak.active.stack import Stack, annotated_slices
 from monai_semiweak.data.dataset import Case
-from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
 
 STRATEGIES = ("uncertainty", "diversity", "random")

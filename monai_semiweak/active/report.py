@@ -10,7 +10,7 @@ import numpy as np
 
 from monai_semiweak.active.ranking import Suggestion
 from monai_semiweak.annotations import Kind, Region
-from monai_semiweak.data.contact_sheet import MAX_TILES, Tile, tiles_of, write_contact_sheet
+from monai_semiweak.data.checks.contact_sheet import MAX_TILES, Tile, tiles_of, write_contact_sheet
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.manifest.fields import AXES
 from monai_semiweak.data.scan import Scan

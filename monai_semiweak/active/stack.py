@@ -8,16 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from monai_semiweak.data.preprocessing import Grid, Normalisation, Preprocessing
-from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine.model import Model
-
-
-def drawing_axis(scan: Scan) -> int:
-    """The axis that people draw on: the only slice's, that of thick slices, or else k."""
-    if 1 in scan.shape:
-        return 2 - scan.shape[::-1].index(1)
-    return int(scan.spacing.argmax()) if scan.spacing.max() > 1.5 * np.median(scan.spacing) else 2
+from monai_semiweak.data.patches.preprocessing import Grid, Normalisation, Preprocessing
+from monai_semiweak.data.scan import Scan, slice_axis
+from monai_semiweak.engine.inference.model import Model
 
 
 def annotated_slices(drawn: np.ndarray, axis: int) -> np.ndarray:
@@ -36,7 +29,7 @@ class Stack:
     @classmethod
     def of(cls, scan: Scan, model: Model | None, axis: int | None) -> Stack:
         preprocessing = model.plan.preprocessing if model else Preprocessing((Normalisation(),) * len(scan.voxels))
-        return cls(*preprocessing(scan), drawing_axis(scan) if axis is None else axis)
+        return cls(*preprocessing(scan), slice_axis(scan.shape, scan.spacing) if axis is None else axis)
 
     @property
     def grid_axis(self) -> int:

@@ -4,11 +4,11 @@ from monai_semiweak.bundle.experiment import Experiment, retrain
 from monai_semiweak.bundle.export import export_bundle
 from monai_semiweak.bundle.finished import model_of, require_run, scans_to_segment, score_run
 from monai_semiweak.bundle.guard import guard, running_bundle
-from monai_semiweak.bundle.loading import load_model
 from monai_semiweak.bundle.protocol import Protocol
 from monai_semiweak.bundle.training import train
 from monai_semiweak.engine.hardware import choose_device
-from monai_semiweak.engine.prediction import FolderPredictor, scans_for
+from monai_semiweak.engine.inference.loading import load_model
+from monai_semiweak.engine.inference.prediction import FolderPredictor, scans_for
 
 __all__ = [
     "Experiment",

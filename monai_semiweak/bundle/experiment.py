@@ -9,19 +9,20 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from monai_semiweak.bundle.claim import check_available
 from monai_semiweak.bundle.finished import Record
 from monai_semiweak.bundle.protocol import Options, Protocol
-from monai_semiweak.bundle.training import Result, train
-from monai_semiweak.data.contents import survey
+from monai_semiweak.bundle.training import train
+from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.phantoms import write_phantoms
-from monai_semiweak.engine.folder import RunFolder
-from monai_semiweak.engine.forecast import forecast_hours
 from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.plan import Plan, merged
-from monai_semiweak.engine.presets import Preset
-from monai_semiweak.engine.recipes import check_method, stages_for
+from monai_semiweak.engine.planning.presets import Preset
+from monai_semiweak.engine.planning.recipes import check_method, stages_for
+from monai_semiweak.engine.run_folder import RunFolder
+from monai_semiweak.engine.training.folder_lock import check_available
+from monai_semiweak.engine.training.forecast import forecast_hours
+from monai_semiweak.engine.training.run import Result
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 

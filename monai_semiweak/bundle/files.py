@@ -10,8 +10,8 @@ from jinja2 import Environment, PackageLoader, select_autoescape
 
 from monai_semiweak import __version__
 from monai_semiweak.atomic import write_text
-from monai_semiweak.engine.folder import RunFolder
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.run_folder import RunFolder
 
 TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=select_autoescape(), keep_trailing_newline=True)
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"

@@ -6,13 +6,13 @@ from typing import Any, Literal
 import torch
 
 from monai_semiweak.atomic import write_text
-from monai_semiweak.bundle.loading import load_model
-from monai_semiweak.data.contents import survey
+from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.layouts import open_dataset, scans_in
-from monai_semiweak.engine.folder import RunFolder
-from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.evaluation.validation import Estimate, estimate
+from monai_semiweak.engine.inference.loading import load_model
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.plan import Settings
-from monai_semiweak.engine.validation import Estimate, estimate
+from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 

@@ -18,7 +18,7 @@ def check(data: Path, sheet: Path, no_sheet: bool) -> None:
 
     dataset = open_dataset(data)
     if not no_sheet:
-        from monai_semiweak.data.contact_sheet import refuse_to_overwrite, tiles_of, write_contact_sheet
+        from monai_semiweak.data.checks.contact_sheet import refuse_to_overwrite, tiles_of, write_contact_sheet
 
         refuse_to_overwrite(sheet)
     checked = check_dataset(dataset, None if no_sheet else tiles_of)

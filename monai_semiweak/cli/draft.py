@@ -15,8 +15,8 @@ def draft(folder: Path, out: Path | None) -> None:
     Labels are paired with images by name. A folder in nnU-Net's, the Decathlon's or BraTS's layout is written out as a
     manifest, to which other annotation can be added. Nothing is overwritten.
     """
-    from monai_semiweak.data.draft import draft_manifest
     from monai_semiweak.data.layouts import MANIFEST_NAMES
+    from monai_semiweak.data.layouts.draft import draft_manifest
 
     for taken in [out] if out else [folder / name for name in MANIFEST_NAMES]:
         if taken.exists():

@@ -35,8 +35,9 @@ def simulate(data: Path, out: Path, weak: tuple[str, ...], axis: str | None, **o
     semiweak simulate DATA --out DIR --acr 8 --weak mixed
     semiweak simulate DATA --out DIR --weak box
     """
-    from monai_semiweak.data.simulate import Recipe, count_kinds, weak_kinds
-    from monai_semiweak.data.simulated_folder import write_simulated
+    from monai_semiweak.data.simulate import Recipe, weak_kinds
+    from monai_semiweak.data.simulate.folder import write_simulated
+    from monai_semiweak.data.simulate.recipe import count_kinds
 
     kinds = weak_kinds(" ".join(weak))
     tasks = write_simulated(data, out, Recipe(weak=kinds, axis="ijk".index(axis) if axis else None, **options))

@@ -30,7 +30,7 @@ def suggest(
     """
     from monai_semiweak import active, bundle
     from monai_semiweak.active import report
-    from monai_semiweak.data.contact_sheet import refuse_to_overwrite
+    from monai_semiweak.data.checks.contact_sheet import refuse_to_overwrite
 
     if not no_sheet:
         refuse_to_overwrite(sheet)

@@ -1,1 +1,1 @@
-"""Dataset layouts, readers, checks, splits, the cache, the sampler and phantoms."""
+"""From users' files to training batches."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monai_semiweak.annotations import Annotation, Region
-from monai_semiweak.data.contents import survey
+from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,3 +28,16 @@ class Scan:
     @property
     def spacing(self) -> np.ndarray:
         return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+
+def thick_axis(spacing: np.ndarray) -> int | None:
+    """The axis whose voxels are clearly longer than the others', if there is one."""
+    return int(spacing.argmax()) if spacing.max() > 1.5 * np.median(spacing) else None
+
+
+def slice_axis(shape: Sequence[int], spacing: np.ndarray) -> int:
+    """The axis that people draw on: the only slice's, that of thick slices, or else k."""
+    if 1 in shape:
+        return max(axis for axis, size in enumerate(shape) if size == 1)
+    thick = thick_axis(spacing)
+    return 2 if thick is None else thick

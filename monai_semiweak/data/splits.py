@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monai_semiweak.data.contents import survey
+from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.errors import InputError
 

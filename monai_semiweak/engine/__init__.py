@@ -1,1 +1,1 @@
-"""Plan, trainer, checkpoints, inference and metrics."""
+"""Planning, training, inference and evaluation, and the plan, checkpoint and metrics that they share."""

@@ -10,12 +10,21 @@ import torch
 from torch import Tensor, nn
 
 from monai_semiweak.atomic import atomic
-from monai_semiweak.engine.clock import Position
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.errors import InputError
 
 VERSION = 2
 Weights = dict[str, Tensor]
+
+
+@dataclass
+class Position:
+    """`stage_start` is in the budget's unit. It is None until the stage has taken its first step."""
+
+    stage: int = 0
+    step: int = 0
+    seconds: float = 0.0
+    stage_start: float | None = None
 
 
 @dataclass

@@ -20,10 +20,10 @@ from pydantic import (
 
 from monai_semiweak import networks
 from monai_semiweak.atomic import write_text
-from monai_semiweak.data.cache import Filled
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.preprocessing import Preprocessing
-from monai_semiweak.data.sampler import Sampling
+from monai_semiweak.data.patches.cache import Filled
+from monai_semiweak.data.patches.preprocessing import Preprocessing
+from monai_semiweak.data.patches.sampler import Sampling
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.transforms.views import Strong

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monai_semiweak.engine.evaluation import Evaluation, Score
+from monai_semiweak.engine.evaluation.pairing import abridged
+from monai_semiweak.engine.evaluation.scores import Evaluation, Score
 from monai_semiweak.engine.metrics import defined_mean
-from monai_semiweak.engine.truth import abridged
 
 # Heading, field of Score, scale.
 _COLUMNS = (

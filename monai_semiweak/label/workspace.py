@@ -14,14 +14,14 @@ import numpy as np
 
 from monai_semiweak import bundle
 from monai_semiweak.atomic import atomic, write_text
-from monai_semiweak.bundle.loading import load_plan
 from monai_semiweak.data.dataset import Classes, Dataset
 from monai_semiweak.data.formats import read_labels, read_scan, split_ending, write_scan
 from monai_semiweak.data.formats.grids import viewer_affine
 from monai_semiweak.data.formats.segments import match_name
 from monai_semiweak.data.manifest import Entry, Manifest
 from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.inference.loading import load_plan
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
 from monai_semiweak.label.marks import MARKERS, SCRIBBLES, read_marked
 

@@ -1,7 +1,7 @@
 from torch import Tensor
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import BoxProjectionLoss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.networks import Segmenter

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import filtered_probabilities
 from monai_semiweak.losses.con2r import Samples, con2r_loss
 from monai_semiweak.methods.method import Method, Setup

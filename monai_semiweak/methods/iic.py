@@ -3,7 +3,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import IICLoss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.methods.passes import untracked

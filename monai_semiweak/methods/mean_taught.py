@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import MeanTaughtLoss
 from monai_semiweak.methods.method import Setup
 from monai_semiweak.methods.mlds import level_heads

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.methods.mean_teacher import MeanTeacher
 from monai_semiweak.methods.passes import predicting, untracked
 from monai_semiweak.transforms.views import strong_view

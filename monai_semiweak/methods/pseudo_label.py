@@ -1,7 +1,7 @@
 import torch
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import PseudoLabelLoss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.networks import Segmenter

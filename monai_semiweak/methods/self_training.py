@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses.candidate import TINY, class_probabilities, class_sums, dice_loss
 from monai_semiweak.losses.edge import edge_loss
 from monai_semiweak.methods.method import Method, Setup

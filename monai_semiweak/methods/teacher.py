@@ -3,7 +3,7 @@ from dataclasses import replace
 
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.methods.passes import predicting
 from monai_semiweak.networks import Segmenter

@@ -3,7 +3,7 @@ import math
 import torch
 from torch import Tensor
 
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import filtered_probabilities
 from monai_semiweak.methods.mean_teacher import MeanTeacher
 from monai_semiweak.methods.method import Setup

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from monai_semiweak.networks import winograd
+from monai_semiweak.networks.cpu import winograd
 
 # With fewer, spreading and gathering cost more than the products that they save.
 WINOGRAD_CHANNELS, WINOGRAD_TILES = {2: 64, 3: 32}, 12

@@ -8,7 +8,7 @@ from monai.networks.layers import Conv, Norm
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from monai_semiweak.networks.shortcuts import group_norm_factors
+from monai_semiweak.networks.cpu.shortcuts import group_norm_factors
 
 
 def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int, **prototypes: Any) -> nn.Module:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from monai_semiweak.networks.convolution import padded_convolution, suits_winograd
+from monai_semiweak.networks.cpu.shortcuts import convolve_before_enlarging, convolve_joined
 from monai_semiweak.networks.heads import group_norm, make_head
 from monai_semiweak.networks.segmenter import Segmenter
-from monai_semiweak.networks.shortcuts import convolve_before_enlarging, convolve_joined
 
 
 def _is_doubled(coarse: Tensor, fine: Tensor) -> bool:

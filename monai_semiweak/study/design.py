@@ -14,7 +14,7 @@ from monai_semiweak.annotations import Kind
 from monai_semiweak.data.manifest.document import read_document
 from monai_semiweak.data.simulate import Recipe, weak_kinds
 from monai_semiweak.engine.plan import Settings, Stage
-from monai_semiweak.engine.presets import Preset
+from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 

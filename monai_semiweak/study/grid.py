@@ -12,7 +12,7 @@ import torch
 from filelock import Timeout
 
 from monai_semiweak.engine.hardware import choose_device
-from monai_semiweak.engine.journal import Diverged
+from monai_semiweak.engine.training.progress import Diverged
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 from monai_semiweak.study.cells import Cell, cells_of, jobs_of

@@ -10,7 +10,7 @@ import numpy as np
 from filelock import FileLock
 
 from monai_semiweak.atomic import write_text
-from monai_semiweak.data.contents import survey
+from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.layouts import open_dataset, parts_of
 from monai_semiweak.data.splits import split_by_patient

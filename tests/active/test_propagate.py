@@ -12,7 +12,7 @@ from monai_semiweak.annotations import Annotation
 from monai_semiweak.cli import main
 from monai_semiweak.data.formats import write_scan
 from monai_semiweak.data.manifest import Entry, Manifest
-from monai_semiweak.data.preprocessing import Normalisation, Preprocessing
+from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 

@@ -7,7 +7,8 @@ from click.testing import CliRunner
 
 from monai_semiweak import bundle
 from monai_semiweak.cli import main
-from monai_semiweak.engine.folder import RunFolder
+from monai_semiweak.engine.inference.loading import load_plan
+from monai_semiweak.engine.run_folder import RunFolder
 
 
 class Stop(Exception):
@@ -47,7 +48,7 @@ class Runs:
         return torch.cat([tensor.flatten().double() for tensor in stored.values()])
 
     def edit_plan(self, name, changes):
-        bundle.loading.load_plan(self[name].root).changed(changes).save(self[name].plan)
+        load_plan(self[name].root).changed(changes).save(self[name].plan)
 
     def edit_data(self, edit):
         self.data = shutil.copytree(self.data, self.folder / "edited")
@@ -59,7 +60,7 @@ class Runs:
 @pytest.fixture
 def runs(ball_data, tmp_path, monkeypatch):
     # Drawing the report takes longer than such a run. `finished` has a real one.
-    monkeypatch.setattr("monai_semiweak.bundle.report.write_report", lambda *_, **__: None)
+    monkeypatch.setattr("monai_semiweak.engine.training.report.write_report", lambda *_, **__: None)
     return Runs(ball_data, tmp_path)
 
 

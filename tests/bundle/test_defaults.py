@@ -12,8 +12,8 @@ from monai_semiweak.annotations import Annotation, AnnotationBuilder, Region
 from monai_semiweak.data.dataset import Case, Classes, Dataset
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.checkpoint import Checkpoint
-from monai_semiweak.engine.inference import _blend_slices
-from monai_semiweak.engine.labelling import filter_probabilities
+from monai_semiweak.engine.inference.sliding_window import _blend_slices
+from monai_semiweak.engine.training.pseudo_labels import filter_probabilities
 from monai_semiweak.errors import InputError
 
 SMALL = {"sampling": {"batch_size": 4}}
@@ -101,7 +101,7 @@ def test_channels_in_another_order_are_refused(tmp_path, door):
     [([[0.9, 0.8], [0.9, 0.1]], "lost $1/0"), ([[0.9, 0.9], [0.6, 0.7]], "did worse")],
 )
 def test_a_round_that_makes_things_worse_is_not_kept(runs, monkeypatch, fits, words):
-    monkeypatch.setattr("monai_semiweak.engine.run.measure_fit", Mock(side_effect=fits))
+    monkeypatch.setattr("monai_semiweak.engine.training.stages.measure_fit", Mock(side_effect=fits))
     failures = runs.train("a", steps=6, method="self_training").plan.failures
     assert words in runs["a"].log.read_text() and [words in one for one in failures] == [True] * ("lost" in words)
     state, kept = Checkpoint.load(runs["a"].checkpoint), torch.load(runs["a"].weights, weights_only=True)
@@ -110,7 +110,7 @@ def test_a_round_that_makes_things_worse_is_not_kept(runs, monkeypatch, fits, wo
 
 
 def test_the_next_round_goes_on_from_the_last_good_one(runs, monkeypatch):
-    monkeypatch.setattr("monai_semiweak.engine.run.measure_fit", Mock(side_effect=[[1, 1], [0, 0]]))
+    monkeypatch.setattr("monai_semiweak.engine.training.stages.measure_fit", Mock(side_effect=[[1, 1], [0, 0]]))
     options = {"steps": 30, "changes": {"stages": [{"method": "supervised"}, *[{"method": "self_training"}] * 2]}}
     runs.stop("a", 0.6, **options)
     first = Checkpoint.load(runs["a"].checkpoint).inherited

@@ -1,7 +1,7 @@
 import json
 import shutil
 
-from monai_semiweak.bundle.loading import load_plan
+from monai_semiweak.engine.inference.loading import load_plan
 
 
 def test_a_failed_run_says_so_wherever_its_model_goes(ball_data, tmp_path, semiweak):

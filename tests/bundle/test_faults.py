@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sends Linux's s
 
 COMMAND = """
 import os, signal, sys, torch
-from monai_semiweak.bundle import report
+from monai_semiweak.engine.training import report
 from monai_semiweak.cli import main
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.stdout = sys.stderr = open({log!r}, "w", buffering=1)
@@ -32,7 +32,9 @@ STAGES = [{"method": "supervised"}, {"method": "self_training"}, {"method": "sel
 def start(runs):
     """Starts `semiweak train --resume` as a process. A fork server spares each the seconds of importing torch."""
     context, started = multiprocessing.get_context("forkserver"), []
-    context.set_forkserver_preload(["monai_semiweak.bundle.report", "torch.utils.tensorboard", "torch._dynamo"])
+    context.set_forkserver_preload(
+        ["monai_semiweak.engine.training.report", "torch.utils.tensorboard", "torch._dynamo"]
+    )
 
     def start(name):
         words = ["train", str(runs.data), "--out", str(runs[name].root), "--resume", "--device", "cpu"]

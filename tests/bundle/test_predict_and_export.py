@@ -11,12 +11,12 @@ from scipy.spatial.transform import Rotation
 
 from monai_semiweak.bundle import export_bundle, load_model
 from monai_semiweak.bundle.files import write_bundle
-from monai_semiweak.bundle.loading import load_plan
 from monai_semiweak.data.formats import read_scan
 from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine import inference
-from monai_semiweak.engine.folder import RunFolder
-from monai_semiweak.engine.model import Model
+from monai_semiweak.engine.inference import sliding_window
+from monai_semiweak.engine.inference.loading import load_plan
+from monai_semiweak.engine.inference.model import Model
+from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.errors import InputError
 from tests.data.test_formats import save
 
@@ -60,10 +60,12 @@ def test_a_long_scan_is_predicted_a_slab_at_a_time(finished, ball_data, monkeypa
     model, scan = load_model(finished.root), read_scan([ball_data / "images" / CASE])
     model = Model(model.plan.changed({"inference": {"window": (16, 16, 16), "one_piece": ()}}), model.network)
     long = Scan(np.tile(scan.voxels, 8), scan.affine)
-    whole, seen, slide = model.segment(long), [], inference.sliding_window_inference
-    monkeypatch.setattr(inference, "SLAB_VALUES", 3 * 16 * 16 * 32)
+    whole, seen, slide = model.segment(long), [], sliding_window.sliding_window_inference
+    monkeypatch.setattr(sliding_window, "SLAB_VALUES", 3 * 16 * 16 * 32)
     monkeypatch.setattr(
-        inference, "sliding_window_inference", lambda slab, *a, **k: seen.append(slab.numel()) or slide(slab, *a, **k)
+        sliding_window,
+        "sliding_window_inference",
+        lambda slab, *a, **k: seen.append(slab.numel()) or slide(slab, *a, **k),
     )
     assert (model.segment(long) == whole).mean() > 0.99 and max(seen) == whole.size // 3
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 from scipy import ndimage
 
-from monai_semiweak.bundle.loading import load_network, load_plan
+from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.errors import InputError
 
 PRETRAINED = sorted(path.parents[1] for path in Path(__file__).parents[2].glob("bundles/*/models/model.pt"))

@@ -14,12 +14,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from monai_semiweak import bundle
 from monai_semiweak.annotations import Annotation, AnnotationBuilder
-from monai_semiweak.bundle.loading import load_network
-from monai_semiweak.bundle.training import HELD_OUT, VALIDATION
 from monai_semiweak.data.dataset import Case, Classes
 from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.engine.checkpoint import Checkpoint
-from monai_semiweak.engine.validation import estimate
+from monai_semiweak.engine.evaluation.validation import estimate
+from monai_semiweak.engine.inference.loading import load_network
+from monai_semiweak.engine.training.run import HELD_OUT, VALIDATION
 from monai_semiweak.errors import InputError
 
 
@@ -86,7 +86,7 @@ def test_validation_chooses_the_weights(runs, monkeypatch):
         seen.append(model.network.head.weight.clone())
         return next(scores)
 
-    monkeypatch.setattr("monai_semiweak.engine.run.validation_score", score)
+    monkeypatch.setattr("monai_semiweak.engine.training.stages.validation_score", score)
     runs.train("a", steps=8, method="supervised", validation=0.2, changes={"validations": 4})
     kept = load_network(runs["a"].root).head.weight
     assert [torch.equal(kept, weight) for weight in seen] == [False, True, False, False]
@@ -102,7 +102,7 @@ def test_the_seed_decides_the_weights_and_leaves_torch_s_generator_alone(runs):
 
 def test_minutes_bound_the_run_and_each_tenth_is_saved(runs, monkeypatch):
     now, saved, save = [0.0], [], Checkpoint.save
-    monkeypatch.setattr("monai_semiweak.engine.clock.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr("monai_semiweak.engine.training.clock.time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(Checkpoint, "save", lambda state, path: (saved.append(now[0]), save(state, path)))
     runs.train("a", minutes=0.5, method="self_training", on_step=lambda _: now.__setitem__(0, now[0] + 1))
     assert 28 <= now[0] <= 31 and np.diff([0, *saved]).max() <= 3 and len(saved) <= 13
@@ -112,9 +112,9 @@ def test_minutes_bound_the_run_and_each_tenth_is_saved(runs, monkeypatch):
 def test_a_round_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
     noisy = {"sampling": runs.changes["sampling"] | {"jitter": {"noise": 100}}}
     options, variances = {"method": "self_training", "steps": 10, "changes": noisy}, {}
-    monkeypatch.setattr("monai_semiweak.engine.run.measure_fit", lambda *_: [1.0, 1.0])
+    monkeypatch.setattr("monai_semiweak.engine.training.stages.measure_fit", lambda *_: [1.0, 1.0])
     for name, steps in ("too short", 25), ("measured", 1):
-        monkeypatch.setattr("monai_semiweak.engine.trainer.STEPS_PER_MEASURED_BATCH", steps)
+        monkeypatch.setattr("monai_semiweak.engine.training.trainer.STEPS_PER_MEASURED_BATCH", steps)
         runs.train(name, **options)
         variances[name] = torch.load(runs[name].weights, weights_only=True)["encoder.0.1.running_var"]
     assert variances["measured"].max() < 20 < variances["too short"].min()
@@ -124,7 +124,7 @@ def test_a_round_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
 
 
 def test_float16_is_scaled_and_resumes_with_its_scale(runs, monkeypatch):
-    for module in "hardware", "trainer":
+    for module in "hardware", "training.trainer":
         monkeypatch.setattr(f"monai_semiweak.engine.{module}.precision", lambda _: torch.float16)
     runs.train("whole", steps=6, method="supervised")
     runs.stop("broken", 0.5, steps=6, method="supervised")

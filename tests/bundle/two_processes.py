@@ -10,10 +10,9 @@ import monai.bundle
 import torch
 
 from monai_semiweak import bundle
-from monai_semiweak.bundle import report
 from monai_semiweak.cli import main
-from monai_semiweak.engine import distributed
-from monai_semiweak.engine.trainer import StageTrainer
+from monai_semiweak.engine.training import distributed, report
+from monai_semiweak.engine.training.trainer import StageTrainer
 
 data, out, changes, methods = sys.argv[1], Path(sys.argv[2]), json.loads(sys.argv[3]), sys.argv[4:]
 report.write_report = lambda *_, **__: None

@@ -14,7 +14,7 @@ from monai_semiweak.data.phantoms import Retina, draw_retina
 @pytest.fixture
 def no_reports(monkeypatch):
     """Drawing a run's report takes longer than these runs do."""
-    monkeypatch.setattr("monai_semiweak.bundle.report.write_report", lambda *arguments, **options: None)
+    monkeypatch.setattr("monai_semiweak.engine.training.report.write_report", lambda *arguments, **options: None)
 
 
 def write_mhd(path, voxels):

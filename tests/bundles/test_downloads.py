@@ -13,8 +13,8 @@ from monai.transforms import Compose, LoadImaged
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.bundle import train
 from monai_semiweak.data.layouts import open_dataset, parts_of, scans_in
+from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.phantoms import Retina, draw_retina
-from monai_semiweak.data.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 

@@ -9,9 +9,9 @@ import pytest
 from monai.bundle import ConfigWorkflow, verify_metadata, verify_net_in_out
 
 from monai_semiweak.bundle import experiment, load_model, train
-from monai_semiweak.bundle.training import HELD_OUT
 from monai_semiweak.data.formats import read_labels, read_scan
 from monai_semiweak.data.layouts import scans_in
+from monai_semiweak.engine.training.run import HELD_OUT
 from monai_semiweak.errors import InputError
 
 ONE_RATE = {"adamw_factor": 1}

@@ -11,8 +11,9 @@ from monai_semiweak.annotations import Kind
 from monai_semiweak.cli import main
 from monai_semiweak.data.budgets import with_slice_budget
 from monai_semiweak.data.layouts import open_dataset
-from monai_semiweak.data.simulate import MIXED, Recipe, assign, simulate
-from monai_semiweak.data.simulated_folder import write_simulated
+from monai_semiweak.data.simulate import MIXED, Recipe, simulate
+from monai_semiweak.data.simulate.folder import write_simulated
+from monai_semiweak.data.simulate.recipe import assign
 from monai_semiweak.errors import InputError
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from monai_semiweak.engine.optimisers import STEP_SIZE, Muon, orthogonalised
+from monai_semiweak.engine.training.optimisers import STEP_SIZE, Muon, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(16, 144), (64, 32)])

@@ -6,13 +6,13 @@ import torch
 from scipy import ndimage
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Region
-from monai_semiweak.bundle.fine_tuning import taking_over
 from monai_semiweak.data.dataset import Classes, Dataset
 from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine.fingerprint import fingerprint
 from monai_semiweak.engine.plan import Budget
-from monai_semiweak.engine.planner import make_plan
-from monai_semiweak.engine.presets import Preset
+from monai_semiweak.engine.planning.fingerprint import fingerprint
+from monai_semiweak.engine.planning.planner import make_plan
+from monai_semiweak.engine.planning.presets import Preset
+from monai_semiweak.engine.training.fine_tuning import taking_over
 
 CPU = torch.device("cpu")
 

@@ -5,7 +5,7 @@ from unittest.mock import MagicMock
 
 import torch
 
-from monai_semiweak.engine.prefetch import batches_from
+from monai_semiweak.engine.training.prefetch import batches_from
 
 
 def test_batches_for_a_gpu_are_drawn_aside_and_come_in_order(monkeypatch):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from monai_semiweak.engine.turning import fixed_turns, predict_turned
+from monai_semiweak.engine.inference.test_time_augmentation import fixed_turns, predict_turned
 from monai_semiweak.transforms.spatial import Geometry
 
 

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
 from monai_semiweak.annotations.targets import Targets
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import CandidateLoss, PseudoLabelLoss
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.methods.ua_mean_teacher import _dropout

@@ -8,8 +8,9 @@ from torch.nn import functional as F
 from benchmarks import plain
 from monai_semiweak import networks
 from monai_semiweak.engine.hardware import place
-from monai_semiweak.engine.model import _fold_batch_norm
-from monai_semiweak.networks import convolution, shortcuts, winograd
+from monai_semiweak.engine.inference.model import _fold_batch_norm
+from monai_semiweak.networks import convolution
+from monai_semiweak.networks.cpu import shortcuts, winograd
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning", "ignore::torch.jit.TracerWarning")
 CPU, CONVOLVE = torch.device("cpu"), {2: F.conv2d, 3: F.conv3d}

@@ -6,7 +6,7 @@ import torch
 
 from monai_semiweak.annotations import AnnotationBuilder, Kind
 from monai_semiweak.annotations.targets import Targets
-from monai_semiweak.data.batch import Batch
+from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.networks import ThesisUNet2D
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from monai_semiweak.bundle import load_model, train
 from monai_semiweak.cli import main
 from monai_semiweak.data.simulate import simulate
-from monai_semiweak.engine.journal import Diverged
+from monai_semiweak.engine.training.progress import Diverged
 from monai_semiweak.errors import InputError
 from monai_semiweak.study import list_jobs, run_study
 from monai_semiweak.study.runner import Runner, lock_of
@@ -39,7 +39,7 @@ STUDY = {
 def without_pictures():
     """They take longer than the training, and have their own tests."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("monai_semiweak.bundle.report.write_report", lambda *_, **__: None)
+        patch.setattr("monai_semiweak.engine.training.report.write_report", lambda *_, **__: None)
         patch.setattr("monai_semiweak.study.report.plot", lambda *_: None)
         yield
 

@@ -6,7 +6,7 @@ import torch
 
 from monai_semiweak.data.checks import check_dataset
 from monai_semiweak.data.layouts import open_dataset
-from monai_semiweak.engine.fingerprint import fingerprint
+from monai_semiweak.engine.planning.fingerprint import fingerprint
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
 from monai_semiweak.study import Study

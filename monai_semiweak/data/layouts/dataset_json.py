@@ -12,7 +12,7 @@ from monai_semiweak.data.formats import split_ending
 from monai_semiweak.data.layouts.pairing import Problems, images_in, numbered_channels, one_each
 from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.data.manifest.document import read_document
-from monai_semiweak.data.manifest.entry import Settings
+from monai_semiweak.data.manifest.entry import MaskSettings
 from monai_semiweak.data.manifest.fields import File, Model, Several, did_you_mean
 from monai_semiweak.errors import InputError
 
@@ -114,7 +114,7 @@ def read_label_names(labels: dict[str, Any], file: Path) -> tuple[dict[str, Any]
             )
         value = value[0] if isinstance(value, list) else value
         if name.strip().lower() == "ignore":
-            ignored += Settings.parse({"unannotated": [value]}, file).unannotated or []
+            ignored += MaskSettings.parse({"unannotated": [value]}, file).unannotated or []
         elif name in classes:
             raise InputError(f"{file}: two labels are called {name!r}. Give each a name of its own.")
         else:

@@ -13,7 +13,7 @@ from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.manifest.classes import class_number, numbered
 from monai_semiweak.data.manifest.entry import Entry
 from monai_semiweak.data.manifest.loader import Loader
-from monai_semiweak.data.manifest.manifest import Manifest
+from monai_semiweak.data.manifest.schema import Schema
 from monai_semiweak.data.manifest.tables import merge_tables
 from monai_semiweak.errors import InputError
 
@@ -24,7 +24,7 @@ _PATIENT = re.compile(
 )
 
 
-def assemble(manifest: Manifest, problems: Mapping[str, str] | None = None) -> Dataset:
+def assemble(manifest: Schema, problems: Mapping[str, str] | None = None) -> Dataset:
     """Each of `problems`, by case or file, becomes a case that fails to load, so one check reports them all."""
     classes = numbered(manifest.classes, manifest.background)
     for name in manifest.priority:

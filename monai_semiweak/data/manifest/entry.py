@@ -49,7 +49,7 @@ class Markups(Model):
     name: str | None = Field(None, alias="class")
 
 
-class Settings(Model):
+class MaskSettings(Model):
     """How annotation is to be understood. A case's own setting replaces the manifest's."""
 
     slices: Slices | None = None
@@ -66,7 +66,7 @@ class _Image(Model):
     mask: File | None = None
 
 
-class Entry(Settings, _Image):
+class Entry(MaskSettings, _Image):
     """An image (one file, or a file a channel) with its annotation. `None` says nothing; an empty list says "none"."""
 
     scribbles: File | None = None
@@ -78,8 +78,8 @@ class Entry(Settings, _Image):
     image_labels: Several[str] | None = None
     slice_labels: dict[Axis, dict[Index, Several[str]]] = {}
 
-    def with_defaults(self, defaults: Settings) -> Entry:
-        unset = [key for key in Settings.model_fields if getattr(self, key) is None]
+    def with_defaults(self, defaults: MaskSettings) -> Entry:
+        unset = [key for key in MaskSettings.model_fields if getattr(self, key) is None]
         return self.model_copy(update={key: getattr(defaults, key) for key in unset})
 
     def files(self) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.coco import add_coco
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
 from monai_semiweak.data.manifest.fields import AXES, Axis
-from monai_semiweak.data.manifest.manifest import Manifest
+from monai_semiweak.data.manifest.schema import Schema
 from monai_semiweak.data.manifest.sheet import Row, column_key, read_rows, whole_number
 from monai_semiweak.errors import InputError
 
@@ -22,7 +22,7 @@ _AXIS_NAMES = {name: axis for names in (AXES, "xyz", "012") for name, axis in zi
 _TRUTH = dict.fromkeys(("1", "yes", "y", "true"), True) | dict.fromkeys(("0", "no", "n", "false"), False)
 
 
-def merge_tables(manifest: Manifest, classes: Classes) -> tuple[dict[str, Entry], dict[str, str]]:
+def merge_tables(manifest: Schema, classes: Classes) -> tuple[dict[str, Entry], dict[str, str]]:
     """Copies of the cases, with their rows and the manifest's settings, and what is wrong, by file and line."""
     entries = {name: entry.model_copy(deep=True) for name, entry in manifest.cases.items()}
     names, tables, problems = CaseNames(entries), manifest.tables, {}

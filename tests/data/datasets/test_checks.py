@@ -5,7 +5,7 @@ from PIL import Image
 
 from monai_semiweak.cli import main
 from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
-from monai_semiweak.data.contact_sheet import MAX_TILES, tiles_of, write_contact_sheet
+from monai_semiweak.data.checks.contact_sheet import MAX_TILES, tiles_of, write_contact_sheet
 
 POINT = {"points": [{"class": "liver", "i": 7, "j": 7, "k": 5}]}
 BOXES = {"boxes": [{"class": "liver", "i": [6, 17], "j": [6, 17], "k": [4, 11]}]}

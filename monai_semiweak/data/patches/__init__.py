@@ -1,0 +1,1 @@
+"""From cases to training batches: preprocessing, the cache and the sampler."""

@@ -1,0 +1,49 @@
+from __future__ import annotations
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from monai_semiweak.data.patches.preprocessing import Grid
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine.hardware import choose_device, place
+from monai_semiweak.engine.inference.components import stray_pieces
+from monai_semiweak.engine.inference.sliding_window import VolumeInferer
+from monai_semiweak.engine.plan import Plan
+
+
+class Model:
+    """A trained network with its plan: all that it takes to segment a scan. It keeps its own copy of the weights."""
+
+    def __init__(self, plan: Plan, network: nn.Module, device: torch.device | str | None = None) -> None:
+        self.plan, self.device = plan, choose_device(device)
+        self.network = place(_fold_batch_norm(copy.deepcopy(network).eval()), self.device)
+        self.inferer = VolumeInferer(plan, self.device)
+
+    def probabilities(self, image: Tensor | np.ndarray) -> Tensor:
+        """(C, D, H, W) in 255ths, from a preprocessed image."""
+        image = torch.tensor(image) if isinstance(image, np.ndarray) else image
+        return self.inferer(image[None], self.network)[0]
+
+    def labels(self, image: Tensor | np.ndarray, grid: Grid | None = None) -> np.ndarray:
+        """Class numbers, from a preprocessed image: on the model's grid, or on the scan's if `grid` leads there."""
+        shape = tuple(image.shape[1:])
+        labels = (grid or Grid((0, 1, 2), (), shape, shape)).labels(self.probabilities(image))
+        if self.plan.inference.one_piece:
+            labels[stray_pieces(labels, self.plan.inference.one_piece)] = 0
+        return labels
+
+    def segment(self, scan: Scan) -> np.ndarray:
+        """Class numbers on the scan's own grid."""
+        return self.labels(*self.plan.preprocessing(scan))
+
+
+def _fold_batch_norm(network: nn.Module) -> nn.Module:
+    for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
+        for position, (first, second) in enumerate(zip(list(block), list(block)[1:])):
+            if isinstance(first, nn.Conv2d | nn.Conv3d) and isinstance(second, nn.BatchNorm2d | nn.BatchNorm3d):
+                block[position], block[position + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
+    return network

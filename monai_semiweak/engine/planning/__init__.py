@@ -1,0 +1,1 @@
+"""From a dataset's fingerprint and a budget to a plan."""

@@ -1,0 +1,98 @@
+"""Everything that is checked and decided before a run's folder is touched."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from monai_semiweak.annotations import Kind
+from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
+from monai_semiweak.data.dataset import Case, Dataset
+from monai_semiweak.data.splits import split_by_patient
+from monai_semiweak.engine.checkpoint import Weights, weights_of
+from monai_semiweak.engine.inference.loading import load_network, load_plan
+from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.planning.fingerprint import Fingerprint, fingerprint
+from monai_semiweak.engine.planning.summary import remarks
+from monai_semiweak.engine.training.fine_tuning import check_channel_order
+from monai_semiweak.engine.training.request import Request
+from monai_semiweak.errors import InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    """
+    Attributes:
+        test: the cases that are scored once, at the end.
+        summary: what will be learned from, in a few lines.
+        initial_weights: those of `--init`.
+    """
+
+    plan: Plan
+    dataset: Dataset
+    test: Sequence[Case]
+    summary: str
+    initial_weights: Weights | None
+
+
+def prepare_job(
+    dataset: Dataset, test: Sequence[Case], request: Request, plan: Plan | None, device: torch.device
+) -> Job:
+    """Check the data, set patients aside, and make a plan unless there is one."""
+    checked = check_dataset(dataset, fingerprint)
+    dataset, held_out = _split(dataset, checked.descriptions, plan.model_dump() if plan else request.settings)
+    fingerprints = [checked.descriptions[case.name] for case in dataset.cases]
+    kinds = frozenset().union(*(case.kinds for case in fingerprints))
+    if not kinds & {Kind.MASK, Kind.BOX}:
+        raise InputError(NOTHING_TO_START_FROM)
+    plan = plan or request.new_plan(dataset, fingerprints, device)
+    _check_fit(plan, dataset)
+    if plan.spatial_dims == 3 and all(min(case.shape) == 1 for case in fingerprints):
+        raise InputError("the plan is for volumes, but every case is a single slice; train a 2D model")
+    plan = plan.changed({"channels": dataset.channels})
+
+    test, lines = (*test, *held_out), [checked.summary, *checked.warnings]
+    if plan.inference.find_one_piece and plan.inference.one_piece:
+        plan = plan.changed({"inference": {"one_piece": ()}})
+        lines.append("inference.one_piece is emptied, so no piece is removed. Set find_one_piece to false to keep it.")
+    for purpose, cases in {"for validation": dataset.validation, "for the final score": test}.items():
+        lines += [f"Not trained on: {len(cases)} case(s) {purpose}."] if cases else []
+    if request.init and (test or dataset.validation):
+        lines.append("Their score is too high if the --init bundle was trained on these patients.")
+    weights = _weights_that_fit(request.init, plan) if request.init else None
+    return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights)
+
+
+def _split(dataset: Dataset, found: Mapping[str, Fingerprint], settings: Mapping) -> tuple[Dataset, tuple[Case, ...]]:
+    """Only cases with masks or slices can be scored. A patient who is set aside takes their other cases along."""
+    drawn = replace(dataset, cases=tuple(case for case in dataset.cases if Kind.MASK in found[case.name].kinds))
+    validation, holdout, seed = (settings.get(name, 0) for name in ("validation_share", "holdout_share", "seed"))
+    if (validation or holdout) and not drawn.cases:
+        raise InputError("only masks and annotated slices can be scored, and the data has none to hold out")
+    drawn, held_out = split_by_patient(drawn, validation=validation, test=holdout, seed=seed)
+    aside = {case.patient for case in (*drawn.validation, *held_out)}
+    training = sorted((case for case in dataset.cases if case.patient not in aside), key=lambda case: case.name)
+    return replace(drawn, cases=tuple(training)), held_out
+
+
+def _check_fit(plan: Plan, dataset: Dataset) -> None:
+    if (plan.classes, len(plan.channels)) != (dataset.classes, len(dataset.channels)):
+        wanted, given = (dict(zip(classes.names, classes.values)) for classes in (plan.classes, dataset.classes))
+        raise InputError(
+            f"the plan is for classes {wanted} and channels {plan.channels}, but the data has {given} and "
+            f"{dataset.channels}. Start a new run; --init takes over the weights"
+        )
+    check_channel_order(plan.channels, dataset.channels)
+
+
+def _weights_that_fit(bundle: Path, plan: Plan) -> Weights:
+    """All of a bundle's weights, but its head only for the same classes."""
+    source = load_plan(bundle)
+    check_channel_order(source.channels, plan.channels)
+    body, wanted = ((one.network.model_dump(exclude={"head"}), len(one.channels)) for one in (source, plan))
+    if body != wanted:
+        raise InputError(f"{bundle} has another network than the plan's, so --init cannot take its weights")
+    same_head = (source.classes.names, source.network.head) == (plan.classes.names, plan.network.head)
+    weights = weights_of(load_network(bundle))
+    return {name: value for name, value in weights.items() if same_head or not name.startswith("head.")}

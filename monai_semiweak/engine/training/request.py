@@ -1,0 +1,98 @@
+"""From what a user asked for to the plan that is run: a new one, a given one, or that of a run to resume."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from monai_semiweak.data.dataset import Dataset
+from monai_semiweak.engine.inference.loading import load_network, load_plan
+from monai_semiweak.engine.plan import Budget, Plan, Settings
+from monai_semiweak.engine.planning.fingerprint import Fingerprint
+from monai_semiweak.engine.planning.planner import make_plan
+from monai_semiweak.engine.planning.presets import Preset
+from monai_semiweak.engine.planning.recipes import check_method
+from monai_semiweak.engine.training.fine_tuning import taking_over
+from monai_semiweak.errors import InputError
+
+DEFAULT_BUDGET = Budget(minutes=10)
+
+
+class Request(Settings):
+    """The options of `semiweak train`. What is left out is the planner's choice, or the stored plan's.
+
+    Attributes:
+        validation, holdout: shares of the annotated patients, to choose a checkpoint and to give a score.
+        dims: whether the network sees slices or volumes.
+        preset: the thesis's settings for one of its experiments.
+        plan: a plan to run as it is, instead of planning.
+        init: a bundle whose network and weights to start from.
+        changes: laid over a new plan; see `Plan.changed`.
+        max_epochs: MONAI wants it in every training config. Patches are drawn at random, so there are no epochs.
+    """
+
+    method: str | None = None
+    minutes: PositiveFloat | None = None
+    steps: PositiveInt | None = None
+    seed: int | None = Field(default=None, ge=0)
+    validation: float | None = Field(default=None, ge=0, lt=1)
+    holdout: float | None = Field(default=None, ge=0, lt=1)
+    dims: Literal[2, 3] | None = None
+    preset: str | None = None
+    plan: Path | None = None
+    init: Path | None = None
+    changes: dict[str, Any] = {}
+    max_epochs: int | None = None
+
+    def check(self) -> None:
+        """Whatever can be refused before any image is read."""
+        if self.minutes and self.steps:
+            raise InputError("give --minutes or --steps, not both")
+        if self.max_epochs is not None:
+            raise InputError("a plan has no epochs; give --minutes or --steps")
+        if self.plan and (self.preset or self.method):
+            raise InputError("--plan already says what to run; leave out --method and --preset")
+        check_method(self.method or "auto")
+        experiment = self.preset and Preset.named(self.preset).epochs
+        if self.dims and (self.plan or self.init or experiment):
+            raise InputError("--plan, --init and the thesis's presets bring their own network; leave out --dims")
+        if self.init:
+            load_network(self.init)
+
+    @property
+    def budget(self) -> Budget | None:
+        return Budget(steps=self.steps, minutes=self.minutes) if self.steps or self.minutes else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The plan's own settings that were asked for."""
+        asked = {
+            "method": self.method,
+            "seed": self.seed,
+            "validation_share": self.validation,
+            "holdout_share": self.holdout,
+        }
+        return {name: value for name, value in asked.items() if value is not None}
+
+    def new_plan(self, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device) -> Plan:
+        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device, self.dims)
+        if self.preset:
+            plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
+        if self.init:
+            plan = taking_over(plan, load_plan(self.init))
+        return plan.changed(self.settings).changed(self.changes)
+
+    def stored_plan(self, resumed: Path | None) -> Plan | None:
+        """The plan of the run to resume, or else that of `--plan`, with the budget that was asked for."""
+        if not (path := resumed or self.plan):
+            return None
+        plan = Plan.load(path)
+        for name, value in self.settings.items() if resumed else ():
+            if value != (own := getattr(plan, name)):
+                raise InputError(f"this run has {name} {own}, not {value}; choose a new folder for that")
+        if self.dims and plan.spatial_dims != self.dims:
+            raise InputError(f"this run is {plan.spatial_dims}D, not {self.dims}D; choose a new folder for that")
+        plan = plan.changed(self.settings | ({"budget": self.budget.model_dump()} if self.budget else {}))
+        return plan if resumed else plan.changed({"failures": ()}).changed(self.changes)
