@@ -1,18 +1,17 @@
-"""Which files make up which case."""
+"""Finding the cases to segment."""
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
-from monai_semiweak.data.formats.files import ENDINGS, is_dicom_slice, is_segmentation, list_images, split_ending
+from monai_semiweak.data.formats.files import ENDINGS, is_dicom_slice, is_segmentation
+from monai_semiweak.data.formats.folders import list_images, passed_over
+from monai_semiweak.data.formats.grouping import channel_prefix, group_cases
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.errors import InputError
-
-_NUMBERED = re.compile(r"(.+)_([0-9]{4})")
-_FEW = 8  # a longer run of numbers than the model has channels, and than this, counts cases
+from monai_semiweak.log import counted, logger
 
 
 def find_scans(path: Path, num_channels: int) -> dict[str, tuple[Path, ...]]:
@@ -21,26 +20,8 @@ def find_scans(path: Path, num_channels: int) -> dict[str, tuple[Path, ...]]:
     A case may come with too few or too many channels: the caller compares the count after reading, so that one
     bad case does not stop the rest. A case with a gap in its channels always has too few.
     """
-    paths = _candidates(path, num_channels)
-    by_stem: dict[str, Path] = {}
-    for file in paths:
-        stem = split_ending(file)[0]
-        if by_stem.setdefault(stem, file) != file:
-            raise _clash(stem, by_stem[stem], file)
-    groups: dict[str, dict[int, Path]] = defaultdict(dict)
-    for stem, file in by_stem.items():
-        if match := _NUMBERED.fullmatch(stem):
-            groups[match[1]][int(match[2])] = file
-    groups = {name: group for name, group in groups.items() if _are_channels(group, num_channels, len(groups) > 1)}
-    grouped = {file for group in groups.values() for file in group.values()}
-    cases: dict[str, tuple[Path, ...]] = {stem: (file,) for stem, file in by_stem.items() if file not in grouped}
-    for name, group in groups.items():
-        if name in cases:
-            raise _clash(name, cases[name][0], group[min(group)])
-        cases[name] = tuple(group[number] for number in sorted(group))
-    if path.is_file():
-        return {name: files for name, files in cases.items() if path in files}
-    return dict(sorted(cases.items()))
+    cases = group_cases(_candidates(path, num_channels), num_channels, partial(_holds_all_channels, num_channels))
+    return {name: files for name, files in cases.items() if path.is_dir() or path in files}
 
 
 def _candidates(path: Path, num_channels: int) -> list[Path]:
@@ -48,15 +29,17 @@ def _candidates(path: Path, num_channels: int) -> list[Path]:
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_file():
         format_module(path)  # refuses an unknown format
-        prefix = _prefix(path)
+        prefix = channel_prefix(path)
         siblings = list_images(path.parent) if prefix and num_channels > 1 else []
-        return sorted({path, *(file for file in siblings if _prefix(file) == prefix)})
+        return sorted({path, *(file for file in siblings if channel_prefix(file) == prefix)})
     images = list_images(path)
     slices = set(filter(is_dicom_slice, path.iterdir()))
     if slices and len(slices) >= len(set(images) - slices):  # a series may have a few labels or previews beside it
         if other := next((file for file in images if file.is_dir()), None):
             raise InputError(f"{path} holds both DICOM files and the series {other.name}. Give each series a folder.")
         return [path if path.name not in ("", "..") else path.resolve()]
+    if others := [file.name for file in passed_over(path)]:
+        logger.warning(f"Passed over {counted(len(others), 'file')} of no known format in {path}: {', '.join(others)}")
     images = [file for file in images if not is_segmentation(file)]  # Slicer saves them beside their scans
     if not images:
         raise InputError(
@@ -66,27 +49,9 @@ def _candidates(path: Path, num_channels: int) -> list[Path]:
     return images
 
 
-def _prefix(path: Path) -> str | None:
-    match = _NUMBERED.fullmatch(split_ending(path)[0])
-    return match[1] if match else None
-
-
-def _are_channels(group: dict[int, Path], num_channels: int, among_others: bool) -> bool:
-    """Whether the numbers that end these names are channel numbers, rather than a scanner's or camera's count."""
-    highest = max(group)
-    if highest == 0:
-        return True
-    surplus = (among_others or num_channels > 1) and highest < _FEW and len(group) == highest + 1
-    return (highest < num_channels or surplus) and not _holds_all_channels(group[highest], num_channels)
-
-
-def _holds_all_channels(path: Path, num_channels: int) -> bool:
+def _holds_all_channels(num_channels: int, path: Path) -> bool:
     try:
         with reading(path):
-            return num_channels > 1 and format_module(path).count_channels(path) == num_channels
+            return format_module(path).count_channels(path) == num_channels
     except InputError:  # reading the case will say so, without stopping the others
         return False
-
-
-def _clash(name: str, one: Path, other: Path) -> InputError:
-    return InputError(f"Both {one} and {other} claim the case '{name}'. Remove or rename one.")

@@ -13,7 +13,7 @@ PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp")
 DICOM = (".dcm", ".dicom", ".ima")
 ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM)
 
-_CONTACT_SHEETS = ("contact_sheet.png", "suggestions.png")  # our commands draw them, perhaps among the scans
+_LITTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "contact_sheet.png", "suggestions.png")
 _SLICER_FIELD = re.compile(rb"\nSegment(0|ation)_\w+:=")
 # A segmentation renamed to .nrrd still is one, unless its names are Slicer's defaults and so say nothing.
 _NAMED_SEGMENT = re.compile(rb"\nSegment\d+_Name:=(?!Segment_\d)")
@@ -35,18 +35,9 @@ def ending(path: Path) -> str:
     return split_ending(path)[1]
 
 
-def is_image(path: Path) -> bool:
-    """Whether `path` is an image or label file, or a folder that holds a DICOM series."""
-    if path.name.startswith(".") or path.name in _CONTACT_SHEETS:
-        return False
-    if path.is_dir():
-        return any(map(is_dicom_slice, path.iterdir()))
-    return bool(ending(path))
-
-
-def list_images(folder: Path) -> list[Path]:
-    """The image files and DICOM folders directly in `folder`, by name."""
-    return sorted(filter(is_image, folder.iterdir()))
+def is_litter(path: Path) -> bool:
+    """What operating systems and our own commands leave among the scans."""
+    return path.name.startswith(".") or path.name.lower() in _LITTER
 
 
 def is_segmentation(path: Path) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from monai_semiweak.data.formats.files import PICTURES, ending
+from monai_semiweak.data.formats.folders import is_picture
 from monai_semiweak.data.formats.guards import size_text
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -18,10 +20,20 @@ _NEIGHBOURS = np.array(list(itertools.product((-1, 0, 1), repeat=3)))
 
 def viewer_affine(scan: Scan) -> np.ndarray:
     """Where Slicer and ITK-SNAP show the scan: they lay a picture out along the LPS axes."""
-    return LPS @ scan.affine if _is_picture(scan) else scan.affine
+    return LPS if _is_picture(scan) else scan.affine
 
 
-def index_map(scan: Scan, like: Scan, *, cropped: bool = False) -> np.ndarray:
+def with_spacing(scan: Scan, spacing: Sequence[float]) -> Scan:
+    """A scan that has no geometry of its own, with these millimetres along i, j and perhaps k."""
+    steps = np.array([*spacing, 1][:3], float)
+    if len(spacing) not in (3, 2 + (scan.shape[2] > 1)) or not (np.isfinite(steps) & (steps > 0)).all():
+        raise InputError(f"{scan.source} needs a positive spacing for each of its axes, not {list(spacing)}.")
+    if _placed(scan) and not np.allclose(scan.spacing[: len(spacing)], spacing, rtol=1e-3):
+        raise InputError(f"{_describe(scan)} has a spacing of its own, so leave out the spacing {list(spacing)}.")
+    return scan if _placed(scan) else replace(scan, affine=np.diag([*steps, 1]) @ scan.affine)
+
+
+def index_map(scan: Scan, like: Scan, *, cropped: bool = False, by_index: bool = False) -> np.ndarray:
     """The matrix from `scan`'s indices to `like`'s, if their geometry can be trusted.
 
     `cropped` says that the format always has geometry, even where it looks like a default.
@@ -35,6 +47,8 @@ def index_map(scan: Scan, like: Scan, *, cropped: bool = False) -> np.ndarray:
     if scan.shape == like.shape and np.abs(corners - _corners(scan.shape)).max() < _TOLERANCE:
         return np.eye(4)
     part_of_like = _on_lattice(matrix, scan.shape) and _inside(np.rint(corners), like.shape).all()
+    if by_index and scan.shape == like.shape and not (part_of_like or cropped):
+        return np.eye(4)
     like_placed = not _is_picture(like) if cropped else _placed(like)
     if (cropped or _placed(scan)) and (like_placed or part_of_like):
         return matrix
@@ -45,9 +59,9 @@ def index_map(scan: Scan, like: Scan, *, cropped: bool = False) -> np.ndarray:
     )
 
 
-def align_channel(scan: Scan, like: Scan) -> np.ndarray:
+def align_channel(scan: Scan, like: Scan, *, by_index: bool) -> np.ndarray:
     """`scan`'s voxels on `like`'s grid, interpolated linearly. What it does not cover takes its lowest value."""
-    matrix = index_map(scan, like)
+    matrix = index_map(scan, like, by_index=by_index)
     if scan.shape == like.shape and np.array_equal(matrix, np.eye(4)):
         return scan.voxels
     covered = _pull(np.ones(scan.shape, np.uint8), matrix, like.shape, 0).view(bool)
@@ -71,10 +85,12 @@ def align_channel(scan: Scan, like: Scan) -> np.ndarray:
     )
 
 
-def align_labels(labels: Scan, like: Scan, *, unannotated: int, background: int | None, cropped: bool) -> np.ndarray:
+def align_labels(
+    labels: Scan, like: Scan, *, unannotated: int, background: int | None, cropped: bool, by_index: bool
+) -> np.ndarray:
     """Class numbers on `like`'s grid. Beyond its extent a `cropped` map is background, any other unannotated."""
     source = labels.voxels[0]
-    matrix = index_map(labels, like, cropped=cropped)
+    matrix = index_map(labels, like, cropped=cropped, by_index=by_index)
     if labels.shape == like.shape and np.array_equal(matrix, np.eye(4)):
         return source
     empty = unannotated if background is None else background
@@ -149,12 +165,12 @@ def _inside(indices: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _is_picture(scan: Scan) -> bool:
-    return scan.source is not None and ending(scan.source) in PICTURES
+    return scan.source is not None and is_picture(scan.source)
 
 
 def _placed(scan: Scan) -> bool:
     """False for the affines that nibabel's and ITK's users write when they have none."""
-    return not (np.allclose(scan.affine, np.eye(4)) or np.allclose(scan.affine, LPS))
+    return not (_is_picture(scan) or np.allclose(scan.affine, np.eye(4)) or np.allclose(scan.affine, LPS))
 
 
 def _name(scan: Scan) -> str:

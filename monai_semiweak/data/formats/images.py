@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +12,8 @@ import numpy as np
 
 from monai_semiweak.data.formats import files
 from monai_semiweak.data.formats.dtypes import compact
-from monai_semiweak.data.formats.grids import align_channel
+from monai_semiweak.data.formats.folders import is_picture
+from monai_semiweak.data.formats.grids import align_channel, with_spacing
 from monai_semiweak.data.formats.guards import check_size, reading
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -19,11 +21,20 @@ from monai_semiweak.errors import InputError
 _MODULES = {"nifti": files.NIFTI, "itk": files.ITK, "pictures": files.PICTURES, "dicom": files.DICOM}
 
 
-def read_scan(paths: Sequence[Path]) -> Scan:
-    """The channels of all `paths`, in order, on the grid of the first. A path may be a DICOM series' folder."""
+def read_scan(
+    paths: Sequence[Path], *, spacing: Sequence[float] | None = None, frame: int | None = None, by_index: bool = False
+) -> Scan:
+    """The channels of all `paths`, in order, on the grid of the first. A path may be a DICOM series' folder.
+
+    Args:
+        spacing: in millimetres along i, j and perhaps k, for files with no geometry. With it, a path may be a folder
+            of numbered pictures, which are the slices of one volume.
+        frame: the one time point to take from each file's fourth axis, counted from 0.
+        by_index: the layout pairs files of equal shape voxel by voxel, as nnU-Net does.
+    """
     if not paths:
         raise InputError("A scan needs at least one image file.")
-    first, *others = scans = [_read_finite(Path(path)) for path in paths]
+    first, *others = scans = [_read_image(Path(path), spacing, frame) for path in paths]
     if all(channel.min() == channel.max() for scan in scans for channel in scan.voxels):
         raise InputError(
             f"{first.source} is constant: every voxel is {first.voxels.flat[0]:g}. Export it again or leave it out."
@@ -31,13 +42,15 @@ def read_scan(paths: Sequence[Path]) -> Scan:
     if not others:
         return first
     check_size(Path(paths[0]), (sum(len(scan.voxels) for scan in scans), *first.shape))
-    voxels = np.concatenate([first.voxels, *(align_channel(scan, first) for scan in others)])
+    voxels = np.concatenate([first.voxels, *(align_channel(scan, first, by_index=by_index) for scan in others)])
     return Scan(compact(voxels), first.affine, first.source)
 
 
 def format_module(path: Path) -> ModuleType:
     """The module that has `read`, `count_channels` and perhaps `write` for this path. Each loads only when needed."""
     name = next((name for name, endings in _MODULES.items() if files.ending(path) in endings), None)
+    if path.is_dir() and is_picture(path):
+        name = "pictures"
     if name is None and not (path.is_dir() or files.is_dicom_slice(path)):
         raise InputError(f"{path} is of no known image format. Use a DICOM folder or {', '.join(files.ENDINGS)}.")
     return import_module(f"{__package__}.{name or 'dicom'}")
@@ -54,8 +67,21 @@ def read_file(path: Path) -> Scan:
     return Scan(compact(scan.voxels), scan.affine, path)
 
 
-def _read_finite(path: Path) -> Scan:
+def one_frame(scan: Scan, frame: int) -> Scan:
+    """One time point of a file's fourth axis."""
+    if not 0 <= frame < len(scan.voxels):
+        raise InputError(f"{scan.source} has no frame {frame}, but {len(scan.voxels)} frame(s), counted from 0.")
+    return replace(scan, voxels=scan.voxels[frame : frame + 1].copy(order="K"))
+
+
+def _read_image(path: Path, spacing: Sequence[float] | None, frame: int | None) -> Scan:
+    if spacing is None and path.is_dir() and is_picture(path):
+        raise InputError(f"{path} is a folder of pictures. To read them as the slices of one volume, give its spacing.")
     scan = read_file(path)
+    if spacing is not None:
+        scan = with_spacing(scan, spacing)
+    if frame is not None:
+        scan = one_frame(scan, frame)
     if not np.isfinite([scan.voxels.min(), scan.voxels.max()]).all():
         count = np.count_nonzero(~np.isfinite(scan.voxels))
         raise InputError(

@@ -8,42 +8,61 @@ from pathlib import Path
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.formats.files import ITK, PICTURES, ending, is_segmentation
+from monai_semiweak.data.formats.files import ITK, ending, is_segmentation
+from monai_semiweak.data.formats.folders import is_picture
 from monai_semiweak.data.formats.grids import align_labels
 from monai_semiweak.data.formats.guards import reading
-from monai_semiweak.data.formats.images import format_module, read_file
+from monai_semiweak.data.formats.images import format_module, one_frame, read_file
 from monai_semiweak.data.formats.segments import Segments, match_name
 from monai_semiweak.data.formats.values import class_numbers, whole_numbers
 from monai_semiweak.data.scan import Scan
 
 
 def read_labels(
-    path: Path, like: Scan, classes: Classes, unannotated: Collection[int] = (), priority: Sequence[str] = ()
+    path: Path,
+    like: Scan,
+    classes: Classes,
+    unannotated: Collection[int] = (),
+    priority: Sequence[str] = (),
+    *,
+    by_index: bool = False,
+    frame: int | None = None,
 ) -> np.ndarray:
     """Class numbers of shape `like.shape`, with `len(classes)` where nothing was annotated.
 
     Args:
         unannotated: the values that mean so. With 0 among them, so does what no named segment covers.
         priority: where named segments overlap, the class that comes first here wins.
+        by_index: the layout pairs files of equal shape voxel by voxel, as nnU-Net does.
+        frame: the time point to take, if the file has a fourth axis.
     """
     background = 0 if classes.background else None
     segments = _read_segments(path, like)
     if segments is None:
-        labels = class_numbers(_readings(path), classes, unannotated)
+        labels = class_numbers(_readings(path, frame), classes, unannotated)
     else:
         background = None if 0 in unannotated else background
         with reading(path):
             labels = segments.class_numbers(classes, priority, len(classes) if background is None else background)
-    return align_labels(labels, like, unannotated=len(classes), background=background, cropped=segments is not None)
+    return align_labels(
+        labels, like, unannotated=len(classes), background=background, cropped=segments is not None, by_index=by_index
+    )
 
 
-def read_label_map(path: Path) -> Scan:
+def read_label_map(path: Path, *, frame: int | None = None) -> Scan:
     """A label file's own values, as integers on its own grid."""
     segments = _read_segments(path)
     if segments is None:
-        return _readings(path)[0]
+        return _readings(path, frame)[0]
     with reading(path):
         return segments.label_map()
+
+
+def stored_values(path: Path) -> list[np.ndarray]:
+    """A label file's values as (i, j, k, frame), in each way that they can be read."""
+    with reading(path):
+        scans = format_module(path).read_mask(path) if is_picture(path) else [read_file(path)]
+    return [np.moveaxis(scan.voxels, 0, -1) for scan in scans]
 
 
 def segment_names(path: Path) -> dict[str, int]:
@@ -74,8 +93,9 @@ def _read_segments(path: Path, like: Scan | None = None) -> Segments | None:
         return dicom_seg.read(path, like)
 
 
-def _readings(path: Path) -> list[Scan]:
-    if ending(path) not in PICTURES:
-        return [whole_numbers(read_file(path))]
+def _readings(path: Path, frame: int | None) -> list[Scan]:
+    if not is_picture(path):
+        scan = read_file(path)
+        return [whole_numbers(scan if frame is None or len(scan.voxels) == 1 else one_frame(scan, frame))]
     with reading(path):
         return [whole_numbers(scan) for scan in format_module(path).read_mask(path)]

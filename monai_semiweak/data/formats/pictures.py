@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageSequence, PngImagePlugin, TiffImagePlugin
 
 from monai_semiweak.data.formats.files import TIFF, ending
+from monai_semiweak.data.formats.folders import numbered_slices
 from monai_semiweak.data.formats.guards import check_size, size_text
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -27,11 +28,15 @@ def count_channels(path: Path) -> int:
 
 
 def read(path: Path) -> Scan:
+    if path.is_dir():
+        return _stack(path, [read(file) for file in numbered_slices(path)])
     return _read(path, _intensities)
 
 
 def read_mask(path: Path) -> list[Scan]:
     """The ways to read a mask's values, the usual one first: palette indices, grey levels, colours as 0xRRGGBB."""
+    if path.is_dir():
+        return [_stack(path, slices) for slices in zip(*map(read_mask, numbered_slices(path)))]
     with Image.open(path) as picture:
         mode = picture.mode
     if mode not in ("P", "RGB", "RGBA", "LA"):
@@ -70,6 +75,13 @@ def as_mask(values: np.ndarray, highest: int) -> np.ndarray:
     if highest < 2**16:
         return values.astype(np.min_scalar_type(highest))
     return np.concatenate([(values >> shift).astype(np.uint8) for shift in (16, 8, 0)])
+
+
+def _stack(folder: Path, slices: Sequence[Scan]) -> Scan:
+    for scan in slices:
+        if scan.voxels.shape != (*slices[0].voxels.shape[:3], 1):
+            raise InputError(f"{scan.source} is not one slice of the size of {slices[0].source}. Move it elsewhere.")
+    return Scan(np.concatenate([scan.voxels.T for scan in slices]).T, np.eye(4), folder)
 
 
 def _read(path: Path, decode: Callable[[Image.Image], np.ndarray]) -> Scan:

@@ -1,4 +1,4 @@
-"""Telling the labels that a model made from those that people drew."""
+"""Telling the labels that a model made from those that people drew or corrected."""
 
 from __future__ import annotations
 
@@ -8,17 +8,30 @@ from pathlib import Path
 from PIL import Image
 
 from monai_semiweak.data.formats.files import TIFF, ending
-from monai_semiweak.data.formats.writing import MODEL_LABELLED
+from monai_semiweak.data.formats.guards import reading
+from monai_semiweak.data.formats.labels import stored_values
+from monai_semiweak.data.formats.mark import MODEL_LABELLED, mark
 
 _TIFF_DESCRIPTION = 270
 
 
 def is_model_labelled(path: Path) -> bool:
-    """Whether a readable label file's header holds the mark that `write_labels` puts there."""
+    """Whether a label file's header holds the mark that `write_labels` puts there. Editors keep it."""
+    return MODEL_LABELLED.encode() in _header(path)
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether a file is model-labelled, and surely holds the values that the model gave. That takes a digest."""
+    header = _header(path)
+    return MODEL_LABELLED.encode() in header and any(mark(values).encode() in header for values in stored_values(path))
+
+
+def _header(path: Path) -> bytes:
     if path.is_dir():
-        return False
-    if ending(path) in TIFF:
-        with Image.open(path) as picture:
-            return MODEL_LABELLED in str(picture.getexif().get(_TIFF_DESCRIPTION))
-    with gzip.open(path) if ending(path) == ".nii.gz" else path.open("rb") as file:
-        return MODEL_LABELLED.encode() in file.read(2**16)
+        return b""
+    with reading(path):
+        if ending(path) in TIFF:
+            with Image.open(path) as picture:
+                return str(picture.getexif().get(_TIFF_DESCRIPTION)).encode()
+        with gzip.open(path) if ending(path) == ".nii.gz" else path.open("rb") as file:
+            return file.read(2**16)

@@ -11,6 +11,7 @@ import numpy as np
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import itk
 from monai_semiweak.data.formats.dtypes import integer_type
+from monai_semiweak.data.formats.mark import mark
 from monai_semiweak.data.formats.segments import Segments
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -34,7 +35,7 @@ def read(path: Path) -> Segments:
     return Segments(path, names, values, lambda n: scan.voxels[layers[n]] == values[n], scan.shape, scan.affine)
 
 
-def write(labels: Scan, path: Path, classes: Classes, description: str) -> None:
+def write(labels: Scan, path: Path, classes: Classes) -> None:
     """One segment for each foreground class, with the user's value where Slicer allows it: 0 means no segment."""
     values = np.zeros(len(classes), int)
     own = [classes.values[n] for n in classes.foreground]
@@ -57,4 +58,4 @@ def write(labels: Scan, path: Path, classes: Classes, description: str) -> None:
         }
         fields |= {f"Segment{segment}_{key}": text for key, text in entries.items()}
     voxels = values.astype(integer_type(0, values.max()))[labels.voxels]
-    itk.write(Scan(voxels, labels.affine), path, description, fields)
+    itk.write(Scan(voxels, labels.affine), path, mark(voxels[0]), fields)

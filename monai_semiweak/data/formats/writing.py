@@ -12,10 +12,10 @@ from monai_semiweak.data.formats.dtypes import compact, integer_type
 from monai_semiweak.data.formats.files import NIFTI, PICTURES, SLICER, TIFF, ending
 from monai_semiweak.data.formats.grids import viewer_affine
 from monai_semiweak.data.formats.images import format_module
+from monai_semiweak.data.formats.mark import mark
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
-MODEL_LABELLED = "model-labelled by monai_semiweak"
 # Formats that keep their voxels in a second file cannot be replaced atomically; JPEG would change the values.
 _LABEL_ENDINGS = {
     **{same: same for same in (*NIFTI, *TIFF, ".nrrd", ".mha", ".png")},
@@ -38,15 +38,15 @@ def write_labels(labels: np.ndarray, like: Scan, stem: Path, classes: Classes, *
         from monai_semiweak.data.formats import slicer
 
         with atomic(path) as partial:
-            slicer.write(Scan(labels[None], viewer_affine(like)), partial, classes, MODEL_LABELLED)
+            slicer.write(Scan(labels[None], viewer_affine(like)), partial, classes)
         return path
     low, high = min(classes.values), max(classes.values)
     values = np.array(classes.values, integer_type(low, high))[labels[None]]
-    module = format_module(path)
+    module, description = format_module(path), mark(values[0])
     if ending(path) in PICTURES and low >= 0:
         values = module.as_mask(values, high)
     with atomic(path) as partial:
-        module.write(Scan(values, like.affine, like.source), partial, MODEL_LABELLED)
+        module.write(Scan(values, like.affine, like.source), partial, description)
     return path
 
 

@@ -1,0 +1,68 @@
+"""What a folder holds: images, a DICOM series, numbered slices, litter, and files that we cannot read."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from monai_semiweak.data.formats.files import PICTURES, ending, is_dicom_slice, is_litter, split_ending
+from monai_semiweak.errors import InputError
+
+_LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)")
+# Voxels or a header that another file names, and the descriptions that nnU-Net and BIDS keep beside an image.
+_COMPANIONS = (".raw", ".zraw", ".raw.gz", ".hdr", ".hdr.gz", ".mat", ".json")
+
+
+def is_image(path: Path) -> bool:
+    """Whether `path` is an image or label file, or a folder that holds a DICOM series."""
+    if is_litter(path):
+        return False
+    if path.is_dir():
+        return any(map(is_dicom_slice, path.iterdir()))
+    return bool(ending(path))
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The image files and DICOM folders directly in `folder`, by name."""
+    return sorted(filter(is_image, folder.iterdir()))
+
+
+def passed_over(folder: Path) -> list[Path]:
+    """The files directly in `folder` that are no images, no part of one, and no litter. Users must be told of them."""
+    images = set(list_images(folder))
+    stems = {split_ending(image)[0] for image in images}
+    stems |= {stem.removesuffix("_0000") for stem in stems}
+
+    def accompanies(file: Path) -> bool:
+        return any(file.name.lower().endswith(end) and file.name[: -len(end)] in stems for end in _COMPANIONS)
+
+    others = (path for path in folder.iterdir() if path.is_file() and path not in images)
+    return sorted(file for file in others if not (is_litter(file) or accompanies(file) or is_dicom_slice(file)))
+
+
+def is_picture(path: Path) -> bool:
+    """Whether `path` is a picture, or a folder of them."""
+    if not path.is_dir():
+        return ending(path) in PICTURES
+    return not any(map(is_dicom_slice, path.iterdir())) and any(ending(file) in PICTURES for file in list_images(path))
+
+
+def numbered_slices(folder: Path) -> list[Path]:
+    """A folder's pictures, in the order of the numbers in their names."""
+    files = list_images(folder)
+    matches = [_LAST_NUMBER.fullmatch(split_ending(file)[0]) if ending(file) in PICTURES else None for file in files]
+    numbered = []
+    for file, match in zip(files, matches):
+        if not match or not matches[0] or match.group(1, 3) != matches[0].group(1, 3):
+            raise InputError(
+                f"{file} is not one of a run of numbered pictures, such as slice_1.png, slice_2.png and so on. "
+                "Keep only the slices of one volume in a folder."
+            )
+        numbered.append((int(match[2]), file))
+    numbered.sort()
+    for (number, file), (following, other) in zip(numbered, numbered[1:]):
+        if following != number + 1:
+            raise InputError(
+                f"In {folder}, {other.name} follows {file.name}. Keep one picture for each slice, with none missing."
+            )
+    return [file for _, file in numbered]
