@@ -24,7 +24,7 @@ from typing import NamedTuple
 
 import torch
 
-from monai_semiweak.engine.hardware import precision
+from monai_semiweak.engine.precision import precision
 
 # A task is a dataset and its annotation: a number of slices, `scribbles` or `dense`.
 GROUPS = {

@@ -26,7 +26,7 @@ LAYERS = {
         {"inference"},
         {"checkpoint"},
         {"hardware"},
-        {"plan", "metrics", "precision", "run_folder"},
+        {"plan", "metrics", "precision", "run_folder", "weights"},
     ],
     "monai_semiweak.data": [
         {"checks", "simulate"},

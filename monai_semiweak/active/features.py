@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.active.stack import Stack
-from monai_semiweak.engine.hardware import autocast
 from monai_semiweak.engine.inference.model import Model
+from monai_semiweak.engine.precision import autocast
 from monai_semiweak.networks.segmenter import Segmenter
 
 SLAB_VALUES = 2**26

@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 from monai_semiweak.bundle.files import write_bundle
-from monai_semiweak.engine.checkpoint import save_tensors, weights_of
 from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.engine.run_folder import RunFolder
+from monai_semiweak.engine.weights import save_tensors, weights_of
 from monai_semiweak.errors import InputError
 
 

@@ -1,20 +1,14 @@
 from __future__ import annotations
 
-import io
-import pickle
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-
-from monai_semiweak.atomic import atomic
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.weights import Weights, load_tensors, save_tensors
 from monai_semiweak.errors import InputError
 
 VERSION = 2
-Weights = dict[str, Tensor]
 
 
 @dataclass
@@ -78,23 +72,3 @@ class Checkpoint:
             raise InputError(f"{path} was written by a newer monai_semiweak; upgrade to resume it")
         stored.update(plan=Plan.parse(stored["plan"], path), position=Position(**stored["position"]))
         return cls(**stored)
-
-
-def weights_of(network: nn.Module) -> Weights:
-    copy = {"device": "cpu", "copy": True, "memory_format": torch.contiguous_format}
-    return {name: tensor.to(**copy) for name, tensor in network.state_dict().items()}
-
-
-def save_tensors(content: dict[str, Any], path: Path) -> None:
-    # Through memory, since torch reports a full disk as an obscure RuntimeError.
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    with atomic(path) as partial:
-        partial.write_bytes(buffer.getbuffer())
-
-
-def load_tensors(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        raise InputError(f"{path} is damaged, or holds more than weights; copy it again from its source") from error

@@ -1,18 +1,17 @@
-"""The device, and the precision and memory layout that are fastest on it."""
+"""Choosing a device, and getting the most out of it."""
 
 import ctypes
 import platform
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import nn
 
+from monai_semiweak.engine.precision import Module, channels_last
 from monai_semiweak.errors import InputError
+from monai_semiweak.networks.cpu.tuning import tune
 
-Module = TypeVar("Module", bound=nn.Module)
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -3, -4
 
 
@@ -26,31 +25,10 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
     return device
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware has instructions for it. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-
-
-def precision(device: torch.device) -> torch.dtype:
-    if has_bfloat16(device):
-        return torch.bfloat16
-    return torch.float16 if device.type == "cuda" else torch.float32
-
-
-def autocast(device: torch.device) -> torch.autocast:
-    dtype = precision(device)
-    return torch.autocast(device.type, None if dtype is torch.float32 else dtype, enabled=dtype is not torch.float32)
-
-
 def place(module: Module, device: torch.device) -> Module:
-    """Move a module to the device, with its convolutions' weights channels-last."""
-    for parameter in module.to(device).parameters():
-        if parameter.ndim in (4, 5):
-            layout = torch.channels_last if parameter.ndim == 4 else torch.channels_last_3d
-            parameter.data = parameter.data.to(memory_format=layout)
-    return module
+    """Move a module to the device, and give its convolutions the layout and kernels that train fastest."""
+    tune(module)
+    return channels_last(module, device)
 
 
 @cache

@@ -26,6 +26,7 @@ from monai_semiweak.data.patches.preprocessing import Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS, Setup
+from monai_semiweak.transforms.spatial import fixed_turns
 from monai_semiweak.transforms.views import Strong
 
 
@@ -241,6 +242,18 @@ class Plan(Settings):
             "out_channels": len(self.classes),
         }
         return sizes | self.network.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+
+    @property
+    def inferer_arguments(self) -> dict[str, Any]:
+        """Those of `VolumeInferer`."""
+        spacing = [value or 1.0 for value in self.preprocessing.spacing[-self.spatial_dims :]]
+        turns = fixed_turns(self.inference.turns, self.sampling.geometry, spacing)
+        return self.inference.model_dump(mode="json", include={"window", "overlap", "mirror_axes"}) | {
+            "num_classes": len(self.classes),
+            "size_unit": list(self.size_unit) if max(self.size_unit) > 1 else None,
+            "turns": [turn.tolist() for turn in turns],
+            "neighbour_weight": self.inference.neighbour_weight if self.spatial_dims == 2 else 0,
+        }
 
     def build_network(self) -> networks.Segmenter:
         network = getattr(networks, self.network.name)(**self.network_arguments)

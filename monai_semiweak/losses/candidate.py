@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.modules.loss import _Loss
 
+from monai_semiweak.losses.probabilities import class_probabilities
+
 # Stands for minus infinity, whose gradients are not finite.
 RULED_OUT = -1e4
 # Keeps the logarithm of a probability finite.
@@ -20,11 +22,6 @@ def filter_logits(logits: Tensor, candidates: Tensor) -> Tensor:
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     """The mean where `mask` holds, and 0 where it holds nowhere."""
     return (values * mask).sum() / mask.expand_as(values).sum().clamp(min=1)
-
-
-def class_probabilities(logits: Tensor) -> Tensor:
-    """The softmax in float32, with classes outermost, where sums over them are several times faster on a CPU."""
-    return logits.to(torch.float32, memory_format=torch.contiguous_format).contiguous().softmax(1)
 
 
 def candidate_losses(

@@ -1,4 +1,5 @@
 import math
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
@@ -43,24 +44,16 @@ class UncertaintyAwareMeanTeacher(MeanTeacher):
         drop_channels: bool = False,
     ) -> None:
         super().__init__(network, setup, decay=decay, weight=weight)
-        self.passes, self.dropout, self.max_entropy = passes, dropout, threshold * math.log(setup.num_classes)
-        self.drop = _channel_dropout if drop_channels else _dropout
+        self.passes, self.max_entropy = passes, threshold * math.log(setup.num_classes)
+        self.drop = partial(_channel_dropout if drop_channels else _dropout, rate=dropout)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        logits = self._decode_with_dropout(self.network, self.network.encode(batch.image))
+        (logits,) = self.network.with_dropout(batch.image, self.drop, 1)
         guide, candidates = self.teach(batch), batch.targets.candidates
         sure = torch.special.entr(filtered_probabilities(guide, candidates)).sum(1, keepdim=True) < self.max_entropy
         loss = self.loss(logits, guide, candidates, batch.inside & sure)
         return self.supervise(logits, batch) | {"consistency": self.weight * loss}
 
     def teacher_logits(self, image: Tensor) -> Tensor:
-        # Dropout comes after the encoder, so one pass through the encoder serves all.
-        encoded = self.teacher.encode(image)
-        total = self._decode_with_dropout(self.teacher, encoded).float().softmax(1)
-        for _ in range(self.passes - 1):
-            total += self._decode_with_dropout(self.teacher, encoded).float().softmax(1)
-        return total.clamp(min=1e-30).log()
-
-    def _decode_with_dropout(self, network: Segmenter, encoded: list[Tensor]) -> Tensor:
-        features = network.decode([*encoded[:-1], self.drop(encoded[-1], self.dropout)])[-1]
-        return network.head(self.drop(features, self.dropout))
+        passes = self.teacher.with_dropout(image, self.drop, self.passes)
+        return reduce(Tensor.add_, (logits.float().softmax(1) for logits in passes)).clamp(min=1e-30).log()

@@ -3,8 +3,9 @@ from torch import Tensor
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.data.patches.batch import Batch
-from monai_semiweak.losses.candidate import FEW_VOXELS, TINY, class_probabilities, masked_mean
+from monai_semiweak.losses.candidate import FEW_VOXELS, TINY, masked_mean
 from monai_semiweak.losses.edge import edge_loss
+from monai_semiweak.losses.probabilities import class_probabilities
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.networks import Segmenter
 

@@ -13,7 +13,7 @@ class LightUNet(Segmenter):
 
     Args:
         channels: the width of each level, finest first.
-        strides: for each step down, the stride along each axis. Input sizes must be multiples of their products.
+        strides: for each step down, the stride along each axis. Any input size will do.
         head: see `make_head`.
     """
 
@@ -30,7 +30,7 @@ class LightUNet(Segmenter):
         strides = strides or [(2,) * spatial_dims] * (len(channels) - 1)
 
         def block(inputs: int, outputs: int, stride: Sequence[int] | int = 1) -> list[nn.Module]:
-            convolution = padded_convolution(spatial_dims, inputs, outputs, stride, predicts_any_size=True)
+            convolution = padded_convolution(spatial_dims, inputs, outputs, stride)
             return [convolution, Norm[Norm.BATCH, spatial_dims](outputs), nn.ReLU(inplace=True)]
 
         levels = list(zip(channels[:-1], channels[1:], strides, strict=True))
@@ -52,5 +52,10 @@ class LightUNet(Segmenter):
     def decode(self, encoded: list[Tensor]) -> list[Tensor]:
         maps = [encoded[-1]]
         for depth, (up, level) in enumerate(zip(self.ups, self.decoder)):
-            maps.append(level(up(maps[-1]) + encoded[-2 - depth]))
+            skip, enlarged = encoded[-2 - depth], up(maps[-1])
+            # A step down rounds an odd size up. Training skips a cut that removes nothing, as its gradient is a copy.
+            if not self.training or enlarged.shape != skip.shape:
+                for axis in range(2, skip.ndim):
+                    enlarged = enlarged.narrow(axis, 0, skip.size(axis))
+            maps.append(level(enlarged + skip))
         return maps

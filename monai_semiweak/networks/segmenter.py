@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from torch import Tensor, nn
@@ -33,3 +33,13 @@ class Segmenter(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         return self.head(self.features(image)[-1])
+
+    def with_dropout(self, image: Tensor, drop: Callable[[Tensor], Tensor], passes: int) -> Iterator[Tensor]:
+        """The logits of each pass, with `drop` applied to the coarsest feature map and to the last."""
+        *skips, coarsest = self.encode(image)
+        for _ in range(passes):
+            yield self.head(drop(self.decode([*skips, drop(coarsest)])[-1]))
+
+    def bare(self) -> nn.Module:
+        """The network whose weights are stored."""
+        return self

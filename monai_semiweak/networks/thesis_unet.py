@@ -8,10 +8,12 @@ from monai.networks.layers import Norm, Pool
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from monai_semiweak.networks.convolution import padded_convolution, suits_winograd
+from monai_semiweak.networks.convolution import padded_convolution
 from monai_semiweak.networks.cpu.shortcuts import convolve_before_enlarging, convolve_joined
-from monai_semiweak.networks.heads import group_norm, make_head
+from monai_semiweak.networks.cpu.tuning import suits_winograd, tune
+from monai_semiweak.networks.heads import make_head
 from monai_semiweak.networks.segmenter import Segmenter
+from monai_semiweak.networks.training_heads import group_norm
 
 
 def _is_doubled(coarse: Tensor, fine: Tensor) -> bool:
@@ -44,6 +46,7 @@ class _ClassicUNet(Segmenter):
         for layer in self.modules():
             if xavier and isinstance(layer, nn.Conv2d | nn.Conv3d):
                 nn.init.xavier_uniform_(layer.weight)
+        tune(self, fixed_window=True)
 
     def level(self, inputs: int, outputs: int) -> nn.Module:
         raise NotImplementedError

@@ -3,7 +3,7 @@ from copy import deepcopy
 import torch
 from torch import Tensor, nn
 
-from monai_semiweak.networks.heads import EmbeddingHead
+from monai_semiweak.networks.training_heads import EmbeddingHead
 
 
 class WithEmbeddings(nn.Module):

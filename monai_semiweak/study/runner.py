@@ -16,13 +16,14 @@ from monai_semiweak.data.checks import check_dataset
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.simulate import Recipe, simulate
 from monai_semiweak.data.simulate.recipe import assign
-from monai_semiweak.engine.checkpoint import Checkpoint, Position, weights_of
+from monai_semiweak.engine.checkpoint import Checkpoint, Position
 from monai_semiweak.engine.inference.loading import load_model, load_network, load_plan
 from monai_semiweak.engine.metrics import confusion
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, fingerprint
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.training.request import Request
+from monai_semiweak.engine.weights import weights_of
 from monai_semiweak.errors import InputError
 from monai_semiweak.study.cells import Cell
 from monai_semiweak.study.scores import Scores

@@ -188,3 +188,14 @@ class Warp:
         if torch.device(self.device).type == "cpu":
             return tensor
         return tensor.pin_memory().to(self.device, non_blocking=True)
+
+
+def fixed_turns(count: int, geometry: Geometry, spacing: Sequence[float]) -> list[np.ndarray]:
+    """The same linear maps every time, milder than training's. Each is followed by its inverse, so none leans."""
+    mild = Geometry(min(0.6 * geometry.rotation, 18), 0.6 * geometry.zoom, 0.6 * geometry.stretch)
+    rng = np.random.default_rng(0)
+    turns: list[np.ndarray] = []
+    while len(turns) < count:
+        turn = random_linear(mild, spacing, rng)
+        turns += [turn, np.linalg.inv(turn)]
+    return turns[:count]

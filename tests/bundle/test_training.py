@@ -124,7 +124,7 @@ def test_a_round_ends_with_the_statistics_of_plain_patches(runs, monkeypatch):
 
 
 def test_float16_is_scaled_and_resumes_with_its_scale(runs, monkeypatch):
-    for module in "hardware", "training.trainer":
+    for module in "precision", "training.trainer":
         monkeypatch.setattr(f"monai_semiweak.engine.{module}.precision", lambda _: torch.float16)
     runs.train("whole", steps=6, method="supervised")
     runs.stop("broken", 0.5, steps=6, method="supervised")

@@ -169,7 +169,7 @@ def test_auto_relabels_more_often_with_more_time_and_never_dense_labels():
 def test_a_slower_cpu_gets_fewer_rounds_in_its_minutes_and_as_many_in_its_steps(monkeypatch):
     cases, rounds = cases_of(), {}
     for fast in True, False:
-        monkeypatch.setattr("monai_semiweak.engine.hardware.has_bfloat16", lambda _, fast=fast: fast)
+        monkeypatch.setattr("monai_semiweak.engine.precision.has_bfloat16", lambda _, fast=fast: fast)
         rounds[fast] = len(plan_for(cases, minutes=10).stages), len(plan_for(cases, steps=6000).stages)
     assert rounds[False][0] < rounds[True][0] and rounds[False][1] == rounds[True][1]
 

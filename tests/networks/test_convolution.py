@@ -2,12 +2,15 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from monai_semiweak.engine.hardware import autocast, place
+from monai_semiweak.engine.hardware import place
+from monai_semiweak.engine.precision import autocast
 from monai_semiweak.networks.convolution import padded_convolution
 
 
-@pytest.mark.parametrize("stride", [1, 2])
-@pytest.mark.parametrize("shape", [(1, 20, 20), (2, 20, 20), (4, 20, 20), (20, 2, 20), (20, 20, 2), (2, 2, 2)])
+@pytest.mark.parametrize("stride", [1, 2, (1, 2, 2)])
+@pytest.mark.parametrize(
+    "shape", [(1, 20, 20), (2, 20, 20), (4, 20, 20), (20, 2, 20), (20, 20, 2), (2, 8, 1), (2, 2, 2)]
+)
 def test_a_thin_map_has_the_gradient_of_float32(shape, stride):
     torch.manual_seed(0)
     device, image = torch.device("cpu"), torch.randn(2, 32, *shape)

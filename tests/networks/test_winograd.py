@@ -8,9 +8,8 @@ from torch.nn import functional as F
 from benchmarks import plain
 from monai_semiweak import networks
 from monai_semiweak.engine.hardware import place
-from monai_semiweak.engine.inference.model import _fold_batch_norm
-from monai_semiweak.networks import convolution
-from monai_semiweak.networks.cpu import shortcuts, winograd
+from monai_semiweak.engine.inference.frozen_network import _fold_batch_norm
+from monai_semiweak.networks.cpu import shortcuts, tuning, winograd
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning", "ignore::torch.jit.TracerWarning")
 CPU, CONVOLVE = torch.device("cpu"), {2: F.conv2d, 3: F.conv3d}
@@ -30,8 +29,8 @@ def calls(monkeypatch):
     """Winograd's convolutions, on any CPU and at any width."""
     seen, convolve = [], winograd.convolve
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
-    monkeypatch.setattr(convolution, "WINOGRAD_CHANNELS", {2: 0, 3: 0})
-    monkeypatch.setattr(convolution, "WINOGRAD_TILES", 1)
+    monkeypatch.setattr(tuning, "WINOGRAD_CHANNELS", {2: 0, 3: 0})
+    monkeypatch.setattr(tuning, "WINOGRAD_TILES", 1)
     monkeypatch.setattr(winograd, "convolve", lambda *arguments: seen.append(1) or convolve(*arguments))
     return seen
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
@@ -12,10 +12,12 @@ from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from torch import Tensor
 from torch.nn import functional as F
 
-from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.scan import Scan, thick_axis
 from monai_semiweak.errors import InputError
-from monai_semiweak.transforms.flatten import find_shifts, flatten_annotation, shift_columns, unshift_columns
+
+if TYPE_CHECKING:
+    from monai_semiweak.annotations import Annotation
+    from monai_semiweak.data.patches.flattening import Flattening
 
 MAX_MODEL_VOXELS = 2**30
 SLAB_VALUES = 2**26
@@ -92,7 +94,11 @@ class Preprocessing:
         name = scan.source or "the scan"
         if len(scan.voxels) != len(self.normalisation):
             raise InputError(f"{name}: the model needs {len(self.normalisation)} channels, not {len(scan.voxels)}")
-        flattening = None if self.flatten_axis is None else Flattening.of(scan, self.flatten_axis)
+        flattening = None
+        if self.flatten_axis is not None:  # Only then does an exported bundle need that code, and SciPy.
+            from monai_semiweak.data.patches.flattening import Flattening
+
+            flattening = Flattening.of(scan, self.flatten_axis)
         grid = replace(self.grid(scan.affine, flattening.shape if flattening else scan.shape), flattening=flattening)
         if np.prod(grid.shape, dtype=float) > MAX_MODEL_VOXELS:
             raise InputError(
@@ -109,26 +115,6 @@ class Preprocessing:
         return image, grid
 
 
-@dataclass(frozen=True, eq=False)
-class Flattening:
-    """How far each column of one OCT scan moves along the file's `axis`. `shape` is the deeper scan's."""
-
-    shifts: np.ndarray
-    axis: int
-    shape: tuple[int, ...]
-
-    @classmethod
-    def of(cls, scan: Scan, axis: int) -> Flattening:
-        try:
-            shifts = find_shifts(scan.voxels[0], axis)
-        except InputError as error:
-            raise InputError(f"{scan.source or 'the scan'} cannot be flattened: {error}") from error
-        return cls(shifts, axis, tuple(size + int(shifts.max()) * (n == axis) for n, size in enumerate(scan.shape)))
-
-    def image(self, channel: np.ndarray) -> np.ndarray:
-        return shift_columns(channel, self.shifts, self.axis, channel.min())
-
-
 @dataclass(frozen=True)
 class Grid:
     """One scan's way onto the model's grid: `flattening`, `axes` reordered, `flips`, then `oriented` to `shape`."""
@@ -142,9 +128,18 @@ class Grid:
     def orient(self, array: np.ndarray) -> np.ndarray:
         return np.flip(array.transpose(self.axes), self.flips)
 
+    @property
+    def to_scan(self) -> np.ndarray:
+        """The affine from the model's voxels to the scan's, flattening aside."""
+        matrix = np.diag([0.0, 0, 0, 1])
+        for position, (axis, old, new) in enumerate(zip(self.axes, self.oriented, self.shape)):
+            step = (-old if position in self.flips else old) / new
+            matrix[axis, [position, 3]] = step, (old - 1 - step * (new - 1)) / 2
+        return matrix
+
     def annotation(self, annotation: Annotation) -> Annotation:
         if self.flattening:
-            annotation = flatten_annotation(annotation, self.flattening.shifts, self.flattening.axis)
+            annotation = self.flattening.annotation(annotation)
         return annotation.transpose(self.axes).flip(self.flips).resize(self.shape)
 
     def labels(self, probabilities: Tensor) -> np.ndarray:
@@ -162,7 +157,7 @@ class Grid:
                 slab = F.interpolate(slab.float(), plane, mode="bilinear")
             labels[start : start + step] = likeliest(slab).numpy()
         labels = np.flip(labels, self.flips).transpose(np.argsort(self.axes))
-        return unshift_columns(labels, self.flattening.shifts, self.flattening.axis) if self.flattening else labels
+        return self.flattening.undo(labels) if self.flattening else labels
 
 
 def in_hounsfield_units(sample: np.ndarray) -> bool:

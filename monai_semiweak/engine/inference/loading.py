@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from monai_semiweak.engine.checkpoint import load_tensors
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run_folder import RunFolder
+from monai_semiweak.engine.weights import load_weights
 from monai_semiweak.errors import InputError
 
 
@@ -22,15 +22,7 @@ def load_plan(bundle: Path | str) -> Plan:
 
 
 def load_network(bundle: Path | str, network: nn.Module | None = None) -> nn.Module:
-    plan, weights = load_plan(bundle), RunFolder(Path(bundle)).weights
-    if not weights.is_file():
-        raise InputError(f"{bundle} has no weights yet. Finish its training with `semiweak train --resume`")
-    network = network or plan.build_network()
-    try:
-        network.load_state_dict(load_tensors(weights))
-    except RuntimeError as error:
-        raise InputError(f"{weights} does not fit the network in configs/plan.json; was the plan edited?") from error
-    return network
+    return load_weights(network or load_plan(bundle).build_network(), RunFolder(Path(bundle)).weights)
 
 
 def load_model(bundle: Path | str, device: torch.device | str | None = None, network: nn.Module | None = None) -> Model:

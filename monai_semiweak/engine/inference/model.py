@@ -1,16 +1,14 @@
 from __future__ import annotations
 
-import copy
-
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from monai_semiweak.data.patches.preprocessing import Grid
 from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine.hardware import choose_device, place
+from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.inference.components import stray_pieces
+from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.plan import Plan
 
@@ -20,8 +18,8 @@ class Model:
 
     def __init__(self, plan: Plan, network: nn.Module, device: torch.device | str | None = None) -> None:
         self.plan, self.device = plan, choose_device(device)
-        self.network = place(_fold_batch_norm(copy.deepcopy(network).eval()), self.device)
-        self.inferer = VolumeInferer(plan, self.device)
+        self.network = freeze(network, self.device)
+        self.inferer = VolumeInferer(**plan.inferer_arguments)
 
     def probabilities(self, image: Tensor | np.ndarray) -> Tensor:
         """(C, D, H, W) in 255ths, from a preprocessed image."""
@@ -39,11 +37,3 @@ class Model:
     def segment(self, scan: Scan) -> np.ndarray:
         """Class numbers on the scan's own grid."""
         return self.labels(*self.plan.preprocessing(scan))
-
-
-def _fold_batch_norm(network: nn.Module) -> nn.Module:
-    for block in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
-        for position, (first, second) in enumerate(zip(list(block), list(block)[1:])):
-            if isinstance(first, nn.Conv2d | nn.Conv3d) and isinstance(second, nn.BatchNorm2d | nn.BatchNorm3d):
-                block[position], block[position + 1] = fuse_conv_bn_eval(first, second), nn.Identity()
-    return network

@@ -1,23 +1,10 @@
 """Test-time augmentation: a second opinion on each window, turned and scaled a little."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
-
-from monai_semiweak.transforms.spatial import Geometry, random_linear
-
-
-def fixed_turns(count: int, geometry: Geometry, spacing: Sequence[float]) -> list[np.ndarray]:
-    """The same linear maps every time, milder than training's. Each is followed by its inverse, so none leans."""
-    mild = Geometry(min(0.6 * geometry.rotation, 18), 0.6 * geometry.zoom, 0.6 * geometry.stretch)
-    rng = np.random.default_rng(0)
-    turns: list[np.ndarray] = []
-    while len(turns) < count:
-        turn = random_linear(mild, spacing, rng)
-        turns += [turn, np.linalg.inv(turn)]
-    return turns[:count]
 
 
 def predict_turned(predict: Callable[[Tensor], Tensor], windows: Tensor, turn: np.ndarray) -> Tensor:

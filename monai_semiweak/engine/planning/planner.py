@@ -12,13 +12,13 @@ from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
-from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.plan import Budget, Inference, Network, Optimiser, Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, Structure, best_annotated, drawn_cases
 from monai_semiweak.engine.planning.intensities import normalisations
 from monai_semiweak.engine.planning.recipes import stages_for
 from monai_semiweak.engine.planning.resolution import THICK_SLICES, Scans, annotated_axis, fit_patch, whole
 from monai_semiweak.engine.planning.symmetry import mirror_axes, mirroring
+from monai_semiweak.engine.precision import precision
 from monai_semiweak.methods import METHODS
 from monai_semiweak.transforms.intensity import Jitter
 from monai_semiweak.transforms.spatial import Geometry

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.inference.notices import post_processing
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint
 from monai_semiweak.engine.planning.planner import largest_labelled_extent
 from monai_semiweak.engine.planning.recipes import unused_annotation
+from monai_semiweak.engine.precision import precision
 
 
 def describe(plan: Plan, device: torch.device) -> dict[str, str]:

@@ -3,8 +3,9 @@ import time
 
 import torch
 
-from monai_semiweak.engine.hardware import autocast, place
+from monai_semiweak.engine.hardware import place
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.precision import autocast
 
 
 def forecast_hours(plan: Plan, device: torch.device) -> float:

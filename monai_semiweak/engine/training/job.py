@@ -10,13 +10,13 @@ from monai_semiweak.annotations import Kind
 from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.splits import split_by_patient
-from monai_semiweak.engine.checkpoint import Weights, weights_of
 from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, fingerprint
 from monai_semiweak.engine.planning.summary import remarks
 from monai_semiweak.engine.training.fine_tuning import check_channel_order
 from monai_semiweak.engine.training.request import Request
+from monai_semiweak.engine.weights import Weights, weights_of
 from monai_semiweak.errors import InputError
 
 

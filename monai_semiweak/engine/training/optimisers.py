@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from monai_semiweak.engine.hardware import precision
 from monai_semiweak.engine.plan import Optimiser
+from monai_semiweak.engine.precision import precision
 
 WARM_UP = 0.03
 MOMENTUM = 0.95

@@ -11,9 +11,9 @@ from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.patches.cache import CachedCase, DiskArray, draw_anchors
 from monai_semiweak.data.patches.preprocessing import likeliest
 from monai_semiweak.data.patches.sampler import PseudoLabel
-from monai_semiweak.engine.inference.components import marks_in_strays, mistaken_strays, one_piece_classes
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.training.clock import Clock
+from monai_semiweak.engine.training.strays import marks_in_strays, mistaken_strays, one_piece_classes
 from monai_semiweak.log import logger
 
 # A voxel is predicted in about a quarter of the time that it takes to train on it.

@@ -9,7 +9,7 @@ from ignite.engine import Events
 
 from monai_semiweak.data.patches.cache import CachedCase
 from monai_semiweak.data.patches.sampler import PseudoLabel
-from monai_semiweak.engine.checkpoint import Checkpoint, Weights, save_tensors, weights_of
+from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.evaluation.validation import validation_score
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.plan import Plan
@@ -21,6 +21,7 @@ from monai_semiweak.engine.training.progress import Diverged, Progress
 from monai_semiweak.engine.training.pseudo_labels import affordable, pseudo_label
 from monai_semiweak.engine.training.stage_inputs import StageInputs
 from monai_semiweak.engine.training.trainer import STAGE_STREAM, StageTrainer
+from monai_semiweak.engine.weights import Weights, save_tensors, weights_of
 from monai_semiweak.log import logger
 from monai_semiweak.methods import METHODS
 

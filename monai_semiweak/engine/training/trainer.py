@@ -11,7 +11,7 @@ from torch.optim.swa_utils import update_bn
 
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.data.patches.sampler import Sampler
-from monai_semiweak.engine.hardware import autocast, precision
+from monai_semiweak.engine.precision import autocast, precision
 from monai_semiweak.engine.training import distributed
 from monai_semiweak.engine.training.clock import Clock
 from monai_semiweak.engine.training.optimisers import learning_rate, make_optimizer

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from monai_semiweak.networks.convolution import suits_winograd
 from monai_semiweak.networks.cpu import winograd
 from monai_semiweak.networks.cpu.row_map import RowMap, across
+from monai_semiweak.networks.cpu.tuning import suits_winograd
 
 PIECE_VOXELS = 2048
 

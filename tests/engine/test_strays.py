@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Region
-from monai_semiweak.engine.inference.components import marks_in_strays, mistaken_strays, one_piece_classes, stray_pieces
+from monai_semiweak.engine.inference.components import stray_pieces
+from monai_semiweak.engine.training.strays import marks_in_strays, mistaken_strays, one_piece_classes
 
 
 def balls(*centres_and_radii):
