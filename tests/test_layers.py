@@ -33,6 +33,7 @@ LAYERS = {
         {"patches", "budgets", "splits", "phantoms"},
         {"layouts", "classes_by_slice"},
         {"manifest"},
+        {"originals"},
         {"formats"},
         {"dataset"},
         {"scan"},

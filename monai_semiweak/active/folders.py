@@ -13,6 +13,7 @@ from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.formats import find_scans, is_image, read_scan, write_labels
 from monai_semiweak.data.layouts import find_layout, open_dataset
 from monai_semiweak.data.manifest import Entry, Manifest
+from monai_semiweak.data.originals import keep_original
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
 
@@ -42,7 +43,8 @@ def propagate_dataset(dataset: Dataset, out: Path, model: Model | None = None, *
             if done.any() and not done.all():
                 stem = out / case.name.replace("/", "_").replace("\\", "_")
                 labels = propagate(scan, annotation, model)
-                files.append(write_labels(labels, scan, stem, dataset.classes, seg_nrrd=seg_nrrd))
+                path = write_labels(labels, scan, stem, dataset.classes, seg_nrrd=seg_nrrd)
+                files.append(keep_original(path, scan.source, propagated=True))
         except InputError as error:
             problems.append(f"{case.name}: {error}")
     if problems:

@@ -91,7 +91,7 @@ def test_the_command_writes_model_labelled_drafts_and_replaces_nothing(tmp_path)
     Manifest(classes={"rod": 7}, cases=cases).save(tmp_path / "manifest.yaml")
     command = ["propagate", str(tmp_path), "--out", str(tmp_path / "drafts")]
     assert "Wrote 1 model-labelled file" in CliRunner().invoke(main, command).output
-    (draft,) = map(nib.load, (tmp_path / "drafts").iterdir())
+    (draft,) = map(nib.load, (tmp_path / "drafts").glob("*.nii*"))
     assert draft.get_filename().endswith("partial.nii.gz") and b"model-labelled" in draft.header["descrip"].item()
     assert dice(draft.get_fdata() == 7) > 0.9
     assert "is not an empty folder" in CliRunner().invoke(main, command).output

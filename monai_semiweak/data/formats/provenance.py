@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import re
 from pathlib import Path
 
 from PIL import Image
@@ -24,6 +25,12 @@ def is_untouched(path: Path) -> bool:
     """Whether a file is model-labelled, and surely holds the values that the model gave. That takes a digest."""
     header = _header(path)
     return MODEL_LABELLED.encode() in header and any(mark(values).encode() in header for values in stored_values(path))
+
+
+def digest_in(path: Path) -> bytes | None:
+    """What tells which prediction a model-labelled file once was, however it has been edited since."""
+    found = re.search(rb", digest (\w{16})", _header(path))
+    return found[1] if found else None
 
 
 def _header(path: Path) -> bytes:

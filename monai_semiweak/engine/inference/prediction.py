@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from monai_semiweak.data.formats import find_scans, label_path, read_scan, write_labels
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.provenance import is_model_labelled
+from monai_semiweak.data.originals import keep_original
+from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.inference.notices import post_processing, say_failures
 from monai_semiweak.errors import InputError
@@ -47,8 +50,7 @@ class FolderPredictor:
                     continue
                 if written:
                     written[-1].result()
-                stem, classes = self.output_dir / name, self.model.plan.classes
-                written.append(writer.submit(write_labels, labels, scan, stem, classes, seg_nrrd=self.seg_nrrd))
+                written.append(writer.submit(self._write, labels, scan, self.output_dir / name))
         files = [future.result() for future in written]
         logger.info(f"Wrote {len(files)} model-labelled file{'s' * (len(files) != 1)} to {self.output_dir}")
         if steps := post_processing(self.model.plan):
@@ -57,6 +59,10 @@ class FolderPredictor:
         if problems:
             raise InputError("\n  ".join([f"{len(problems)} of {len(self.scans)} scans failed:", *problems]))
         return files
+
+    def _write(self, labels: np.ndarray, scan: Scan, stem: Path) -> Path:
+        path = write_labels(labels, scan, stem, self.model.plan.classes, seg_nrrd=self.seg_nrrd)
+        return keep_original(path, scan.source)
 
     def _check_outputs(self) -> None:
         inputs = {path.resolve() for paths in self.scans.values() for path in paths}
