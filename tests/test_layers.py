@@ -30,7 +30,7 @@ LAYERS = {
     ],
     "monai_semiweak.data": [
         {"checks", "simulate"},
-        {"patches", "budgets", "splits", "phantoms"},
+        {"patches", "drawing", "budgets", "splits", "phantoms"},
         {"layouts", "classes_by_slice"},
         {"manifest"},
         {"originals"},
