@@ -13,12 +13,12 @@ from torch.utils.data import RandomSampler
 
 from benchmarks.speed_row import Row, Setting
 from benchmarks.speed_scans import CLASSES, organs
+from monai_semiweak.allocator import keep_freed_memory
 from monai_semiweak.annotations import Annotation, Kind
 from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.patches.cache import cache_case
 from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.patches.sampler import Sampler, Sampling
-from monai_semiweak.engine.hardware import keep_freed_memory
 from monai_semiweak.transforms import Geometry, Jitter
 
 BATCHES = 40

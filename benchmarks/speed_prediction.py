@@ -13,13 +13,14 @@ from torch.nn import functional as F
 
 from benchmarks.speed_row import Row, Setting
 from benchmarks.speed_scans import CLASSES, organs
+from monai_semiweak.allocator import keep_freed_memory
 from monai_semiweak.data.formats import write_scan
 from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
-from monai_semiweak.engine.hardware import keep_freed_memory
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.inference.prediction import FolderPredictor, scans_for
-from monai_semiweak.engine.plan import Budget, Inference, Network, Plan, Stage
+from monai_semiweak.engine.network import Network
+from monai_semiweak.engine.plan import Budget, Inference, Plan, Stage
 
 INTENSITIES = (0.0, 600.0)
 

@@ -13,10 +13,11 @@ from torch import Tensor
 from benchmarks import plain
 from benchmarks.speed_losses import mixed_annotations, organelles
 from benchmarks.speed_row import Row, Setting
+from monai_semiweak.allocator import keep_freed_memory
 from monai_semiweak.annotations import Annotation, Kind
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.data.patches.batch import Batch
-from monai_semiweak.engine.hardware import keep_freed_memory, place
+from monai_semiweak.engine.hardware import place
 from monai_semiweak.engine.precision import autocast
 from monai_semiweak.engine.training.trainer import seeded
 from monai_semiweak.methods import METHODS, Setup

@@ -17,7 +17,8 @@ LAYERS = {
         {"data"},
         {"losses", "networks", "transforms"},
         {"annotations"},
-        {"atomic", "errors", "log"},
+        {"registry", "settings"},
+        {"allocator", "atomic", "errors", "log"},
     ],
     "monai_semiweak.engine": [
         {"training"},
@@ -26,7 +27,8 @@ LAYERS = {
         {"inference"},
         {"checkpoint"},
         {"hardware"},
-        {"plan", "metrics", "precision", "run_folder", "weights"},
+        {"plan"},
+        {"metrics", "network", "precision", "run_folder", "weights"},
     ],
     "monai_semiweak.data": [
         {"checks", "simulate"},

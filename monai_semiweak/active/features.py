@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import cast
 
 import torch
 from monai.inferers import sliding_window_inference
@@ -13,7 +12,6 @@ from torch.nn import functional as F
 from monai_semiweak.active.stack import Stack
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.precision import autocast
-from monai_semiweak.networks.segmenter import Segmenter
 
 SLAB_VALUES = 2**26
 MARGIN = 8  # slices that the network sees beyond a slab's ends
@@ -44,7 +42,7 @@ class SliceFeatures:
 
     def _load_slab(self, model: Model, index: int) -> None:
         slices = self.stack.slices(self.stack.image)
-        channels = cast(Segmenter, model.network).feature_channels[-1]
+        channels = model.segmenter.feature_channels[-1]
         thickness = max(SLAB_VALUES // (channels * slices[0, 0].numel()), MARGIN)
         self._start = index // thickness * thickness
         before = min(MARGIN, self._start)
@@ -56,7 +54,7 @@ class SliceFeatures:
 def _last_feature_map(model: Model, image: Tensor) -> Tensor:
     def features(windows: Tensor) -> Tensor:
         with autocast(model.device):
-            return cast(Segmenter, model.network).features(windows)[-1].float()
+            return model.segmenter.features(windows)[-1].float()
 
     flat, unit, window = model.plan.spatial_dims == 2, model.plan.size_unit, model.plan.inference.window
     batch = image.transpose(0, 1) if flat else image[None]

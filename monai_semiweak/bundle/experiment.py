@@ -16,7 +16,7 @@ from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.phantoms import write_phantoms
 from monai_semiweak.engine.hardware import choose_device
-from monai_semiweak.engine.plan import Plan, merged
+from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.engine.planning.recipes import check_method, stages_for
 from monai_semiweak.engine.run_folder import RunFolder
@@ -25,6 +25,7 @@ from monai_semiweak.engine.training.forecast import forecast_hours
 from monai_semiweak.engine.training.run import Result
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
+from monai_semiweak.settings import merged
 
 PHANTOM_NOTE = (
     "PHANTOMS ONLY: no --dataset_dir was given, so this is a short run on generated images. "

@@ -19,7 +19,10 @@ SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/downlo
 
 def write_bundle(folder: RunFolder, plan: Plan) -> None:
     """Everything but the weights. Users' text goes only into the plan, the card and, made inert, the metadata."""
-    network = {"_target_": f"monai_semiweak.networks.{plan.network.name}", **plan.network_arguments}
+    network = {
+        "_target_": f"monai_semiweak.networks.{plan.network.name}",
+        **plan.network.all_arguments(plan.input_shape, len(plan.classes)),
+    }
     for name in ("inference.json", "train.json", "logging.conf"):
         write_text(folder.plan.with_name(name), TEMPLATES.get_template(name).render(network=network))
     write_text(folder.plan.with_name("metadata.json"), json.dumps(_metadata(plan), indent=2) + "\n")

@@ -11,10 +11,10 @@ from monai_semiweak.data.layouts import open_dataset, scans_in
 from monai_semiweak.engine.evaluation.validation import Estimate, estimate
 from monai_semiweak.engine.inference.loading import load_model
 from monai_semiweak.engine.inference.model import Model
-from monai_semiweak.engine.plan import Settings
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
+from monai_semiweak.settings import Settings
 
 
 class Record(Settings):

@@ -9,7 +9,7 @@ from types import TracebackType
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
-from monai_semiweak.engine.hardware import keep_freed_memory
+from monai_semiweak.allocator import keep_freed_memory
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import log_to_console
 

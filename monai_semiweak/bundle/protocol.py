@@ -9,9 +9,9 @@ from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.layouts import open_dataset, parts_of
 from monai_semiweak.data.simulate import Recipe, simulate, weak_kinds
 from monai_semiweak.data.splits import split_by_patient
-from monai_semiweak.engine.plan import Settings
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
+from monai_semiweak.settings import Settings
 
 
 class Options(Settings, coerce_numbers_to_str=True):

@@ -32,6 +32,9 @@ class Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Segment medical images from very little annotation."""
+    from monai_semiweak.allocator import keep_freed_memory
+
+    keep_freed_memory()
     log_to_console()
     # Searching torch's and MONAI's modules for garbage, as they load and again at exit, takes seconds.
     gc.set_threshold(*gc.get_threshold()[:2], 100)

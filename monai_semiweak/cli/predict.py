@@ -16,8 +16,6 @@ def predict(run: Path, images: Path, out: Path, seg_nrrd: bool, overwrite: bool,
     Only the bundle's plan and weights are read. Its configs, which are code, are not run.
     """
     from monai_semiweak.bundle import FolderPredictor, load_model, scans_for
-    from monai_semiweak.engine.hardware import keep_freed_memory
 
-    keep_freed_memory()
     model = load_model(run, device)
     FolderPredictor(model, scans_for(model, images), out, overwrite=overwrite, seg_nrrd=seg_nrrd).run()

@@ -2,46 +2,34 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     field_validator,
     model_validator,
 )
+from torch import nn
 
-from monai_semiweak import networks
 from monai_semiweak.atomic import write_text
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
+from monai_semiweak.engine.network import Network, unusable
 from monai_semiweak.errors import InputError
-from monai_semiweak.methods import METHODS, Setup
+from monai_semiweak.methods import METHODS, Method, Setup
+from monai_semiweak.methods.options import options_of
+from monai_semiweak.networks import Segmenter
+from monai_semiweak.networks.adapter import Adapter
+from monai_semiweak.settings import Inert, Name, Settings, merged
+from monai_semiweak.transforms.registry import ExtraTransforms
 from monai_semiweak.transforms.spatial import fixed_turns
 from monai_semiweak.transforms.views import Strong
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    @classmethod
-    def parse(cls, content: Mapping[str, Any] | bytes, source: object = "the plan") -> Self:
-        try:
-            if isinstance(content, bytes):
-                return cls.model_validate_json(content.decode("utf-8-sig", "replace"))
-            return cls.model_validate(content)
-        except ValidationError as error:
-            problems = (".".join(map(str, found["loc"])) + " " + found["msg"] for found in error.errors())
-            raise InputError(f"{source}: " + "; ".join(problems).replace(" Value error,", "").strip()) from None
 
 
 class Budget(Settings):
@@ -65,22 +53,6 @@ class Budget(Settings):
         return f"{self.steps:,} steps" if self.steps else f"{self.minutes:g} min"
 
 
-class Network(Settings):
-    name: Literal["LightUNet", "ThesisUNet2D", "ThesisUNet3D"] = "LightUNet"
-    channels: tuple[PositiveInt, ...]
-    strides: tuple[tuple[PositiveInt, ...], ...] | None = None
-    head: Literal["linear", "hidden", "prototypes"] = "linear"
-    # Of the head `prototypes`, on the thesis's networks.
-    prototypes_per_class: PositiveInt | None = None
-    temperature: PositiveFloat | None = None
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        if self.name == "LightUNet" and (self.prototypes_per_class or self.temperature):
-            raise ValueError("only the thesis's networks take prototypes_per_class and temperature")
-        return self
-
-
 class Optimiser(Settings):
     """`polynomial` warms up and decays to zero within each stage. `step` drops tenfold for the last fifth.
 
@@ -97,19 +69,13 @@ class Optimiser(Settings):
 class Stage(Settings):
     """A method, its share of the budget, and whether it goes on from the previous stage's weights."""
 
-    method: str
+    method: Name
     share: PositiveFloat = 1.0
     start: Literal["previous", "scratch"] = "previous"
     options: dict[str, Any] = {}
 
-    @model_validator(mode="after")
-    def _known(self) -> Self:
-        if self.method not in METHODS:
-            raise ValueError(f"unknown method {self.method!r}; choose from auto, {', '.join(METHODS)}")
-        known = list(inspect.signature(METHODS[self.method]).parameters)[2:]
-        if unknown := sorted(set(self.options) - set(known)):
-            raise ValueError(f"{self.method} has no option {unknown[0]!r}; it has {', '.join(known) or 'none'}")
-        return self
+    def build(self, network: Segmenter, setup: Setup) -> Method:
+        return METHODS[self.method](network, setup, **options_of(self.method, self.options))
 
 
 class Inference(Settings):
@@ -146,6 +112,7 @@ class Plan(Settings):
         note: shown at the top of the model's card and report.
         method: what was asked for. `stages` is what runs.
         validation_share, holdout_share: of the annotated patients, kept to choose a checkpoint and to give a score.
+        transforms: further augmentation of each patch's intensities; see `ExtraTransforms`.
         background_bias: what a new network adds to the logit of the first class, so that structures need evidence.
         class_balance: how much more a rare class's voxels weigh, from 0 (no more) to 1 (as much as the largest's).
         fill_boxes: whether boxes count as coarse masks, or the classes whose boxes do because they have nothing better.
@@ -158,7 +125,7 @@ class Plan(Settings):
     classes: Classes
     channels: tuple[str, ...]
     note: str = ""
-    method: str
+    method: Name
     seed: int = Field(default=0, ge=0)
     validation_share: float = Field(default=0, ge=0, lt=1)
     holdout_share: float = Field(default=0, ge=0, lt=1)
@@ -166,6 +133,7 @@ class Plan(Settings):
     stages: tuple[Stage, ...] = Field(min_length=1)
     preprocessing: Preprocessing
     sampling: Sampling
+    transforms: tuple[Inert, ...] = ()
     strong: Strong = Strong()
     network: Network
     optimiser: Optimiser = Optimiser()
@@ -186,14 +154,10 @@ class Plan(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if METHODS[self.stages[0].method].offline_labels:
-            raise ValueError(f"{self.stages[0].method} needs an earlier stage to learn from")
         if self.budget.steps and self.budget.steps < len(self.stages):
             raise ValueError(f"{len(self.stages)} stages need at least as many steps")
         if any(len(sizes) != self.spatial_dims for sizes in (self.inference.window, *(self.network.strides or ()))):
             raise ValueError(f"the window and the strides need {self.spatial_dims} sizes each, like the patch")
-        if self.network.name == "LightUNet" and len(self.network.strides or ()) != len(self.network.channels) - 1:
-            raise ValueError("the network needs one more entry in channels than in strides")
         for sizes in (self.sampling.patch, self.inference.window):
             if any(size % unit for size, unit in zip(sizes, self.size_unit)):
                 raise ValueError(f"the patch and the window must be multiples of {self.size_unit}, not {sizes}")
@@ -219,11 +183,7 @@ class Plan(Settings):
 
     @property
     def size_unit(self) -> tuple[int, ...]:
-        """What the network's input sizes must be multiples of."""
-        unit = [1] * self.spatial_dims
-        for stride in self.network.strides or ():
-            unit = [size * step for size, step in zip(unit, stride)]
-        return tuple(unit)
+        return self.network.size_unit(self.spatial_dims)
 
     @property
     def for_teaching(self) -> Plan:
@@ -235,13 +195,13 @@ class Plan(Settings):
         return Setup(len(classes), patch, classes.background, self.dice_weight, self.strong, self.class_balance)
 
     @property
-    def network_arguments(self) -> dict[str, Any]:
-        sizes = {
-            "spatial_dims": self.spatial_dims,
-            "in_channels": len(self.channels),
-            "out_channels": len(self.classes),
-        }
-        return sizes | self.network.model_dump(mode="json", exclude={"name"}, exclude_none=True)
+    def method_options(self) -> dict[str, dict[str, Any]]:
+        """All options of each method that runs, as its last stage has them."""
+        return {stage.method: options_of(stage.method, stage.options) for stage in self.stages}
+
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        return len(self.channels), *self.sampling.patch
 
     @property
     def inferer_arguments(self) -> dict[str, Any]:
@@ -255,17 +215,32 @@ class Plan(Settings):
             "neighbour_weight": self.inference.neighbour_weight if self.spatial_dims == 2 else 0,
         }
 
-    def build_network(self) -> networks.Segmenter:
-        network = getattr(networks, self.network.name)(**self.network_arguments)
-        if self.network.head != "prototypes":  # which has no bias
-            *_, bias = network.head.parameters()
-            bias.data[0] += self.background_bias
-        return network
+    def build_network(self) -> nn.Module:
+        """The network whose weights are stored."""
+        return self.network.build(self.input_shape, len(self.classes))
 
+    def as_segmenter(self, network: nn.Module) -> Segmenter:
+        """That network, with its feature maps within reach."""
+        try:
+            return network if isinstance(network, Segmenter) else Adapter(network, self.input_shape, len(self.classes))
+        except (ValueError, RuntimeError) as error:
+            raise unusable(self.network.name, self.input_shape, error) from error
 
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    def merge(key: str, value: Any) -> Any:
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping) and key != "budget"
-        return merged(base[key], value) if nested else value
+    def build_segmenter(self) -> Segmenter:
+        """A new network to train."""
+        segmenter = self.as_segmenter(self.build_network())
+        if self.network.head != "prototypes" and isinstance(segmenter.head, nn.Module):
+            *_, last = segmenter.head.parameters()
+            if last.ndim == 1:  # a bias
+                last.data[0] += self.background_bias
+        return segmenter
 
-    return {**base, **{key: merge(key, value) for key, value in changes.items()}}
+    def check_trainable(self) -> None:
+        """What only training needs, so that a model predicts without the package that added its method."""
+        for stage in self.stages:
+            options_of(stage.method, stage.options)
+        if METHODS[self.stages[0].method].offline_labels:
+            raise InputError(f"{self.stages[0].method} needs an earlier stage to learn from")
+        ExtraTransforms(self.transforms)
+        if not self.network.is_ours or self.network.arguments:
+            self.build_segmenter()

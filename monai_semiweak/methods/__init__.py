@@ -20,30 +20,34 @@ from monai_semiweak.methods.self_training import SelfTraining
 from monai_semiweak.methods.supervised import Supervised
 from monai_semiweak.methods.ua_mean_teacher import UncertaintyAwareMeanTeacher
 from monai_semiweak.methods.weakly_supervised import WeaklySupervised
+from monai_semiweak.registry import Registry
 
-METHODS: dict[str, type[Method]] = {
-    "supervised": Supervised,
-    "weakly_supervised": WeaklySupervised,
-    "self_training": SelfTraining,
-    "con2r": Con2R,
-    "mlds": MultiLabelDeepSupervision,
-    "self_taught": SelfTaught,
-    "mean_taught": MeanTaught,
-    "dsp": DecoupledSemanticPrototypes,
-    "pseudo_label": PseudoLabel,
-    "online_pseudo_label": OnlinePseudoLabel,
-    "mean_teacher": MeanTeacher,
-    "ua_mean_teacher": UncertaintyAwareMeanTeacher,
-    "fixmatch": FixMatch,
-    "perone": Perone,
-    "iic": IIC,
-    "deep_iic": DeepIIC,
-    "mil": MIL,
-    "deep_mil": DeepMIL,
-    "classification_branch": ClassificationBranch,
-    "box_projection": BoxProjection,
-    "euclidean_points": EuclideanPoints,
-    "geodesic_points": GeodesicPoints,
-}
+METHODS = Registry[type[Method]](
+    "method",
+    {
+        "supervised": Supervised,
+        "weakly_supervised": WeaklySupervised,
+        "self_training": SelfTraining,
+        "con2r": Con2R,
+        "mlds": MultiLabelDeepSupervision,
+        "self_taught": SelfTaught,
+        "mean_taught": MeanTaught,
+        "dsp": DecoupledSemanticPrototypes,
+        "pseudo_label": PseudoLabel,
+        "online_pseudo_label": OnlinePseudoLabel,
+        "mean_teacher": MeanTeacher,
+        "ua_mean_teacher": UncertaintyAwareMeanTeacher,
+        "fixmatch": FixMatch,
+        "perone": Perone,
+        "iic": IIC,
+        "deep_iic": DeepIIC,
+        "mil": MIL,
+        "deep_mil": DeepMIL,
+        "classification_branch": ClassificationBranch,
+        "box_projection": BoxProjection,
+        "euclidean_points": EuclideanPoints,
+        "geodesic_points": GeodesicPoints,
+    },
+)
 
 __all__ = ["METHODS", "Method", "Setup"]

@@ -29,7 +29,7 @@ def find_taps(network: nn.Module, input_shape: Sequence[int]) -> tuple[list[Tap]
         if isinstance(layer, nn.modules.conv._ConvNd):
             layer.register_forward_hook(lambda *call, name=name: calls.append((name, *call)))
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
-        logits = probe(torch.zeros(1, *input_shape))
+        logits = probe(next(probe.parameters()).new_zeros(1, *input_shape))
     if not isinstance(logits, Tensor) or logits.shape[2:] != tuple(input_shape[1:]):
         raise ValueError("it must give one tensor of logits of its input's size, so turn off any deep supervision")
     taps, voxels = [], logits[0, 0].numel() + 1
@@ -60,8 +60,10 @@ class Adapter(Segmenter):
         input_shape: (channels, *spatial) of a patch that the network takes.
     """
 
-    def __init__(self, network: nn.Module, input_shape: Sequence[int]) -> None:
-        taps, classes = find_taps(network, input_shape)
+    def __init__(self, network: nn.Module, input_shape: Sequence[int], classes: int) -> None:
+        taps, outputs = find_taps(network, input_shape)
+        if outputs != classes:
+            raise ValueError(f"it gives {outputs} classes, and the data has {classes}")
         widths = [tap.channels for tap in taps]
         super().__init__(len(input_shape) - 1, widths if taps[-1].is_head else [*widths, widths[-1] + classes])
         self.network, self.taps, self.classes = network, taps, classes

@@ -12,7 +12,7 @@ from typing import Any
 
 from monai_semiweak import __version__
 from monai_semiweak.data.simulate import Recipe
-from monai_semiweak.engine.plan import merged
+from monai_semiweak.settings import merged
 from monai_semiweak.study.design import NO_MIX, Row, Study
 from monai_semiweak.study.sources import Data
 

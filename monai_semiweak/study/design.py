@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, create_model, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.data.manifest.document import read_document
 from monai_semiweak.data.simulate import Recipe, weak_kinds
-from monai_semiweak.engine.plan import Settings, Stage
 from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
+from monai_semiweak.methods.options import options_of
+from monai_semiweak.settings import Settings
 
 VERSION = 1
 NO_MIX = "unlabelled"
@@ -58,9 +58,7 @@ class Row(Settings, coerce_numbers_to_str=True):
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
-        if self.method not in METHODS:
-            raise ValueError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
-        Stage.parse({"method": self.method, "options": self.typed_options}, self.label)
+        options_of(self.method, self.options)
         return self
 
     @property
@@ -71,11 +69,8 @@ class Row(Settings, coerce_numbers_to_str=True):
     @cached_property
     def typed_options(self) -> dict[str, Any]:
         """The options in the types that the method declares; a file gives them as text."""
-        declared = list(inspect.signature(METHODS[self.method], eval_str=True).parameters.values())[2:]
-        fields: dict[str, Any] = {one.name: (one.annotation, one.default) for one in declared}
-        known = {name: value for name, value in self.options.items() if name in fields}
-        typed = create_model("Options", __base__=Settings, **fields).parse(known, self.method)
-        return self.options | typed.model_dump(mode="json", exclude_unset=True)
+        typed = options_of(self.method, self.options)
+        return {name: typed[name] for name in self.options}
 
 
 class Study(Settings, coerce_numbers_to_str=True):

@@ -113,7 +113,7 @@ def plan_of(
     stages = [{"method": "supervised", "share": before}] if before else []
     stages.append({"method": row.method, "share": own, "options": plan.stages[-1].options | row.typed_options})
     if start:
-        network = start.network.model_dump(include={"name", "channels", "strides"})
+        network = start.network.model_dump(include={"name", "channels", "strides", "arguments"})
         shared = {"preprocessing"}
         # Weak annotation may have led the planner to other axes, whose patches and mirrors do not fit the start's.
         if _axes(plan) != _axes(start):
@@ -131,7 +131,7 @@ def _axes(plan: Plan) -> object:
 
 
 def _body(plan: Plan) -> object:
-    return plan.network.name, plan.network.channels, plan.network.strides, plan.preprocessing
+    return plan.network.model_dump(include={"name", "channels", "strides", "arguments"}), plan.preprocessing
 
 
 def _after_first_stage(plan: Plan, start: Cell) -> Checkpoint:

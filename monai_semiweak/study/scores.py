@@ -10,7 +10,7 @@ import numpy as np
 
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.engine.metrics import defined_mean, dice, iou
-from monai_semiweak.engine.plan import Settings
+from monai_semiweak.settings import Settings
 
 METRICS = {"dice": "Dice", "pooled_dice": "Pooled Dice", "miou": "mIoU"}
 

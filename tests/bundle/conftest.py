@@ -32,7 +32,7 @@ class Runs:
         return RunFolder(self.folder / name)
 
     def train(self, name, **options):
-        changes = self.changes | options.pop("changes", {})
+        changes = ({} if self[name].plan.is_file() else self.changes) | options.pop("changes", {})
         return bundle.train(self.data, self.folder / name, device="cpu", changes=changes, **options)
 
     def stop(self, name, at, **options):

@@ -178,7 +178,7 @@ def test_a_slower_cpu_gets_fewer_rounds_in_its_minutes_and_as_many_in_its_steps(
 def test_a_new_network_predicts_background_where_it_has_no_evidence(method):
     plan = plan_for(cases_of(), method=method)
     torch.manual_seed(0)
-    assert plan.build_network().eval()(torch.zeros(1, 1, *plan.sampling.patch)).softmax(1)[:, 0].min() > 0.75
+    assert plan.build_segmenter().eval()(torch.zeros(1, 1, *plan.sampling.patch)).softmax(1)[:, 0].min() > 0.75
     assert Preset.named("con2r_brats").apply(plan, None).background_bias == 0
 
 

@@ -41,5 +41,5 @@ def test_the_student_may_predict():
 
 
 def test_channels_are_dropped_whole():
-    dropped = build("ua_mean_teacher", drop_channels=True).drop(torch.ones(2, 16, 3, 3, 3), 0.5).flatten(2)
+    dropped = build("ua_mean_teacher", drop_channels=True).drop(torch.ones(2, 16, 3, 3, 3)).flatten(2)
     assert (dropped == dropped[..., :1]).all() and set(dropped.unique().tolist()) == {0, 2}

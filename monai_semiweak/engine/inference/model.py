@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from monai_semiweak.engine.inference.components import stray_pieces
 from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.networks import Segmenter
 
 
 class Model:
@@ -20,6 +23,11 @@ class Model:
         self.plan, self.device = plan, choose_device(device)
         self.network = freeze(network, self.device)
         self.inferer = VolumeInferer(**plan.inferer_arguments)
+
+    @cached_property
+    def segmenter(self) -> Segmenter:
+        """The network, with its feature maps within reach."""
+        return self.plan.as_segmenter(self.network)
 
     def probabilities(self, image: Tensor | np.ndarray) -> Tensor:
         """(C, D, H, W) in 255ths, from a preprocessed image."""

@@ -12,10 +12,11 @@ from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
-from monai_semiweak.engine.plan import Budget, Inference, Network, Optimiser, Plan
+from monai_semiweak.engine.network import Network
+from monai_semiweak.engine.plan import Budget, Inference, Optimiser, Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, Structure, best_annotated, drawn_cases
 from monai_semiweak.engine.planning.intensities import normalisations
-from monai_semiweak.engine.planning.recipes import stages_for
+from monai_semiweak.engine.planning.recipes import MASK_SHARE, STEPS_PER_MINUTE, STEPS_PER_MINUTE_IN_FLOAT32, stages_for
 from monai_semiweak.engine.planning.resolution import THICK_SLICES, Scans, annotated_axis, fit_patch, whole
 from monai_semiweak.engine.planning.symmetry import mirror_axes, mirroring
 from monai_semiweak.engine.precision import precision
@@ -26,7 +27,6 @@ from monai_semiweak.transforms.views import Strong
 
 # Two CPU cores take about ten such steps a second in bfloat16, and so does a modest GPU with its larger ones.
 CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 125_000, 2_000_000
-STEPS_PER_MINUTE, STEPS_PER_MINUTE_IN_FLOAT32 = 600, 250
 # By device and dimensions. Many small patches make a steadier step than a few large ones.
 PATCHES_A_BATCH = {"cpu": {2: 12, 3: 2}, "cuda": {2: 24, 3: 2}}
 # A scan is predicted in further views until they hold this many voxels: half a second on two cores.
@@ -110,7 +110,7 @@ def make_plan(
             patch=whole(patch),
             batch_size=int(np.clip(batch_voxels // patch.prod(), 2, 32)),
             foreground=0.7 if dims == 2 else 0.5,
-            mask_share=0.5 if last.offline_labels else None,
+            mask_share=MASK_SHARE if last.offline_labels else None,
             geometry=Geometry(zoom=0.3 if dims == 2 else 0.2, stretch=0.15 if dims == 2 else 0.1, prob=0.8),
             jitter=WEAK_JITTER,
         ),

@@ -8,9 +8,10 @@ from typing import Any
 import yaml
 
 from monai_semiweak.data.patches.preprocessing import Preprocessing
-from monai_semiweak.engine.plan import Plan, Settings, Stage, merged
+from monai_semiweak.engine.plan import Plan, Stage
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
+from monai_semiweak.settings import Settings, merged
 
 # An experiment states these in full, so that nothing of the planner's own recipe slips into it.
 REPLACED = {"background_bias", "class_balance", "sampling", "strong", "optimiser", "inference"}

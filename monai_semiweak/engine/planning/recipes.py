@@ -1,15 +1,20 @@
 """From a method's name to the stages that it runs."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.engine.plan import Stage
+from monai_semiweak.engine.plan import Budget, Plan, Stage
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
+from monai_semiweak.methods.options import options_of
 from monai_semiweak.methods.weakly_supervised import EDGE_WEIGHT
 
 WARM_START_SHARE = 0.4
+STEPS_PER_MINUTE, STEPS_PER_MINUTE_IN_FLOAT32 = 600, 250
+# Self-training draws this share of a batch for the annotation.
+MASK_SHARE = 0.5
 # By dimensions, the steps of a run that has one round. A 3D network takes longer to converge.
 ROUND_STEPS = {2: 70, 3: 120}
 MAX_ROUNDS, LEAST_STEPS_FOR_ROUNDS = 8, 240
@@ -23,8 +28,10 @@ NAMES = {
 
 
 def check_method(method: str) -> None:
-    if method != "auto" and method not in METHODS:
-        raise InputError(f"unknown method {method!r}; choose from auto, {', '.join(METHODS)}")
+    try:
+        _ = method == "auto" or METHODS[method]
+    except InputError as error:
+        raise InputError(str(error).replace("choose from", "choose from auto,")) from None
 
 
 def stages_for(
@@ -62,3 +69,24 @@ def stages_for(
 def unused_annotation(stages: Collection[Stage], given: Collection[Kind]) -> list[str]:
     used = set().union(*(METHODS[stage.method].kinds for stage in stages))
     return [NAMES[kind] for kind in Kind if kind in given and kind not in used]
+
+
+def with_method(plan: Plan, method: str, budget: Budget) -> Plan:
+    """A finished plan, with another method's stages."""
+    outlined = plan.stages[0].method != "weakly_supervised"
+    steps = budget.steps or (budget.minutes or 0) * STEPS_PER_MINUTE
+    stages = stages_for(method, outlined=outlined, dims=plan.spatial_dims, steps=steps)
+    last = METHODS[stages[-1].method]
+    sampling = {"mask_share": MASK_SHARE if last.offline_labels else None}
+    changes = {"stages": stages, "budget": budget, "network": plan.network.with_head(last.head), "sampling": sampling}
+    return plan.changed(changes)
+
+
+def with_options(plan: Plan, options: Mapping[str, Mapping[str, Any]]) -> Plan:
+    """`options`, by method, laid over those of its stages. Those of a method that does not run must be its defaults."""
+    running = dict.fromkeys(stage.method for stage in plan.stages)
+    for method, given in options.items():
+        if method not in running and options_of(method, given) != options_of(method, {}):
+            raise InputError(f"the options of {method} would have no effect, as this plan runs {', '.join(running)}")
+    stages = [vars(stage) | {"options": stage.options | dict(options.get(stage.method, {}))} for stage in plan.stages]
+    return plan.changed({"stages": stages})

@@ -22,7 +22,7 @@ def describe(plan: Plan, device: torch.device) -> dict[str, str]:
     intensities = "/".join(dict.fromkeys(channel.kind for channel in steps.normalisation))
     mirrors = ", ".join(map(str, geometry.mirror_axes))
     return {
-        "Model": f"{plan.spatial_dims}D {plan.network.name}, {'-'.join(map(str, plan.network.channels))} channels",
+        "Model": f"{plan.spatial_dims}D {plan.network.name}",
         "Images": f"{grid}, {steps.orientation}, {intensities} intensities",
         "Batches": f"{sampling.batch_size} patches of {_times(sampling.patch)}, turned up to {geometry.rotation:g}°, "
         + (f"mirrored along axes {mirrors}" if mirrors else "not mirrored"),

@@ -19,10 +19,11 @@ def taking_over(plan: Plan, source: Plan) -> Plan:
         raise InputError(
             f"the --init bundle takes {len(source.channels)} channels, but the data has {len(plan.channels)}"
         )
-    kept = source.model_dump(
-        include={"network": True, "sampling": True, "strong": True, "inference": {"window", "turns"}}
+    kept = source.model_dump(include={"sampling": True, "strong": True, "inference": {"window", "turns"}})
+    kept["network"], kept["sampling"]["mask_share"] = (
+        source.network.with_head(plan.network.head),
+        plan.sampling.mask_share,
     )
-    kept["network"]["head"], kept["sampling"]["mask_share"] = plan.network.head, plan.sampling.mask_share
     kept["preprocessing"] = vars(_preprocessing(source.preprocessing, plan.preprocessing))
     # Mirroring that suited the old data may confuse the new. Axes can be matched only if both order them alike.
     alike = all(

@@ -93,6 +93,10 @@ def _weights_that_fit(bundle: Path, plan: Plan) -> Weights:
     body, wanted = ((one.network.model_dump(exclude={"head"}), len(one.channels)) for one in (source, plan))
     if body != wanted:
         raise InputError(f"{bundle} has another network than the plan's, so --init cannot take its weights")
-    same_head = (source.classes.names, source.network.head) == (plan.classes.names, plan.network.head)
     weights = weights_of(load_network(bundle))
-    return {name: value for name, value in weights.items() if same_head or not name.startswith("head.")}
+    if (source.classes.names, source.network.head) == (plan.classes.names, plan.network.head):
+        return weights
+    shapes = {name: value.shape for name, value in plan.build_network().state_dict().items()}
+    return {
+        name: one for name, one in weights.items() if one.shape == shapes.get(name) and not name.startswith("head.")
+    }

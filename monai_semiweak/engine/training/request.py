@@ -9,13 +9,16 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.engine.inference.loading import load_network, load_plan
-from monai_semiweak.engine.plan import Budget, Plan, Settings
+from monai_semiweak.engine.plan import Budget, Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint
+from monai_semiweak.engine.planning.networks import with_network
 from monai_semiweak.engine.planning.planner import make_plan
 from monai_semiweak.engine.planning.presets import Preset
-from monai_semiweak.engine.planning.recipes import check_method
+from monai_semiweak.engine.planning.recipes import check_method, with_method, with_options
 from monai_semiweak.engine.training.fine_tuning import taking_over
 from monai_semiweak.errors import InputError
+from monai_semiweak.networks.registry import NETWORKS
+from monai_semiweak.settings import Settings
 
 DEFAULT_BUDGET = Budget(minutes=10)
 
@@ -26,10 +29,12 @@ class Request(Settings):
     Attributes:
         validation, holdout: shares of the annotated patients, to choose a checkpoint and to give a score.
         dims: whether the network sees slices or volumes.
+        network: a name, or a definition as in a MONAI config, instead of the planner's network.
+        method_options: by method, laid over the options of each of its stages.
         preset: the thesis's settings for one of its experiments.
         plan: a plan to run as it is, instead of planning.
         init: a bundle whose network and weights to start from.
-        changes: laid over a new plan; see `Plan.changed`.
+        changes: laid over the plan, last; see `Plan.changed`.
         max_epochs: MONAI wants it in every training config. Patches are drawn at random, so there are no epochs.
     """
 
@@ -40,6 +45,8 @@ class Request(Settings):
     validation: float | None = Field(default=None, ge=0, lt=1)
     holdout: float | None = Field(default=None, ge=0, lt=1)
     dims: Literal[2, 3] | None = None
+    network: str | dict[str, Any] | None = None
+    method_options: dict[str, dict[str, Any]] = {}
     preset: str | None = None
     plan: Path | None = None
     init: Path | None = None
@@ -52,8 +59,14 @@ class Request(Settings):
             raise InputError("give --minutes or --steps, not both")
         if self.max_epochs is not None:
             raise InputError("a plan has no epochs; give --minutes or --steps")
-        if self.plan and (self.preset or self.method):
-            raise InputError("--plan already says what to run; leave out --method and --preset")
+        if self.plan and self.preset:
+            raise InputError("--plan already says what to run; leave out --preset")
+        if self.init and self.network:
+            raise InputError("--init brings its own network; leave out --network")
+        if self.network:
+            _ = NETWORKS[self.definition.get("_target_", "")]
+        if self.dims and self.dims != self.definition.get("spatial_dims", self.dims):
+            raise InputError("--dims and the network's spatial_dims differ")
         check_method(self.method or "auto")
         experiment = self.preset and Preset.named(self.preset).epochs
         if self.dims and (self.plan or self.init or experiment):
@@ -64,6 +77,10 @@ class Request(Settings):
     @property
     def budget(self) -> Budget | None:
         return Budget(steps=self.steps, minutes=self.minutes) if self.steps or self.minutes else None
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"_target_": self.network} if isinstance(self.network, str) else self.network or {}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -77,12 +94,13 @@ class Request(Settings):
         return {name: value for name, value in asked.items() if value is not None}
 
     def new_plan(self, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device) -> Plan:
-        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device, self.dims)
+        dims = self.dims or self.definition.get("spatial_dims")
+        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device, dims)
         if self.preset:
             plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
         if self.init:
             plan = taking_over(plan, load_plan(self.init))
-        return plan.changed(self.settings).changed(self.changes)
+        return self._adjusted(plan.changed(self.settings))
 
     def stored_plan(self, resumed: Path | None) -> Plan | None:
         """The plan of the run to resume, or else that of `--plan`, with the budget that was asked for."""
@@ -94,5 +112,14 @@ class Request(Settings):
                 raise InputError(f"this run has {name} {own}, not {value}; choose a new folder for that")
         if self.dims and plan.spatial_dims != self.dims:
             raise InputError(f"this run is {plan.spatial_dims}D, not {self.dims}D; choose a new folder for that")
+        if self.method not in (None, plan.method):
+            plan = with_method(plan, self.method, self.budget or plan.budget)
         plan = plan.changed(self.settings | ({"budget": self.budget.model_dump()} if self.budget else {}))
-        return plan if resumed else plan.changed({"failures": ()}).changed(self.changes)
+        return self._adjusted(plan if resumed else plan.changed({"failures": ()}))
+
+    def _adjusted(self, plan: Plan) -> Plan:
+        if self.network:
+            plan = with_network(plan, self.definition)
+        plan = with_options(plan, self.method_options).changed(self.changes)
+        plan.check_trainable()
+        return plan

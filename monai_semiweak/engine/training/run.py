@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.data.patches.cache import cache_cases
 from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.evaluation.validation import Estimate, estimate
-from monai_semiweak.engine.hardware import keep_freed_memory
 from monai_semiweak.engine.inference.loading import load_plan
 from monai_semiweak.engine.inference.notices import say_failures
 from monai_semiweak.engine.plan import Plan
@@ -27,6 +27,7 @@ from monai_semiweak.engine.training.request import Request
 from monai_semiweak.engine.training.resuming import continued, starting_point
 from monai_semiweak.engine.training.stage_inputs import follow
 from monai_semiweak.engine.training.stages import Stages
+from monai_semiweak.engine.training.trainer import Handler
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 
@@ -54,6 +55,7 @@ def train(
     cache: Path | None = None,
     on_plan: Callable[[Plan], None] | None = None,
     on_step: Callable[[float], None] | None = None,
+    handlers: Sequence[Handler] = (),
     **options: Any,
 ) -> Result:
     """Train a bundle in `out`. `options` are those of `Request`, such as `method`, `minutes`, `steps` and `seed`.
@@ -66,9 +68,9 @@ def train(
         cache: a folder for preprocessed cases that outlives the run. By default they are deleted when it finishes.
         on_plan: hears the plan before it is run.
         on_step: hears the share of the budget that is spent, and may raise to stop the run.
+        handlers: MONAI handlers, attached to each stage's engine.
     """
     device = distributed.join(device)
-    keep_freed_memory()
     if distributed.rank():
         return follow(device)
 
@@ -90,7 +92,8 @@ def train(
         publish(folder, job.plan)
         if plan_only:
             logger.info(f"Edit {folder.plan} as you like, then run the same command with --resume for --plan-only.")
-        result = Result(folder, job.plan) if plan_only else _run(job, state, folder, device, cache, publish, on_step)
+        stages = partial(Stages, state, folder=folder, device=device, on_step=on_step, handlers=handlers)
+        result = Result(folder, job.plan) if plan_only else _run(job, state, folder, cache, publish, stages)
     return distributed.share(result)
 
 
@@ -117,17 +120,16 @@ def _run(
     job: Job,
     state: Checkpoint,
     folder: RunFolder,
-    device: torch.device,
     cache: Path | None,
     publish: Callable[[RunFolder, Plan], None],
-    on_step: Callable[[float], None] | None,
+    stages: Callable[..., Stages],
 ) -> Result:
     plan, cache = job.plan, (cache or folder.cache).absolute()
     cases = cache_cases(job.dataset.cases, plan.preprocessing, cache, fill_boxes=plan.fill_boxes)
     if not any(case.stored.anchors for case in cases):
         raise InputError(NOTHING_TO_START_FROM)
     validation = cache_cases(job.dataset.validation[: plan.max_validation_cases], plan.preprocessing, cache)
-    model = Stages(state, cases, validation, folder, device, on_step).train()
+    model = stages(cases, validation).train()
     publish(folder, model.plan)
 
     groups = {VALIDATION: job.dataset.validation, HELD_OUT: job.test}

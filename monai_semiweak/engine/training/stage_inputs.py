@@ -14,7 +14,6 @@ from monai_semiweak.engine.training.clock import Clock
 from monai_semiweak.engine.training.distributed import share
 from monai_semiweak.engine.training.trainer import STAGE_STREAM, StageTrainer, seeded
 from monai_semiweak.errors import InputError
-from monai_semiweak.methods import METHODS
 
 
 @dataclass(frozen=True)
@@ -29,10 +28,10 @@ class StageInputs:
         state, plan = self.state, self.state.plan
         stage = plan.stages[state.position.stage]
         seeded(plan.seed, state.position.stage, STAGE_STREAM)
-        network = plan.build_network()
+        network = plan.build_segmenter()
         if state.inherited and stage.start == "previous":
-            network.load_state_dict(state.inherited, strict=False)
-        method = place(METHODS[stage.method](network, plan.setup, **stage.options), device)
+            network.bare().load_state_dict(state.inherited, strict=False)
+        method = place(stage.build(network, plan.setup), device)
         sampler = Sampler(
             self.cases,
             plan.sampling,

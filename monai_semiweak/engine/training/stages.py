@@ -20,7 +20,7 @@ from monai_semiweak.engine.training.fit import fits_worse, lost_classes, measure
 from monai_semiweak.engine.training.progress import Diverged, Progress
 from monai_semiweak.engine.training.pseudo_labels import affordable, pseudo_label
 from monai_semiweak.engine.training.stage_inputs import StageInputs
-from monai_semiweak.engine.training.trainer import STAGE_STREAM, StageTrainer
+from monai_semiweak.engine.training.trainer import STAGE_STREAM, Handler, StageTrainer
 from monai_semiweak.engine.weights import Weights, save_tensors, weights_of
 from monai_semiweak.log import logger
 from monai_semiweak.methods import METHODS
@@ -33,7 +33,7 @@ VALIDATION_NOISE = 0.02
 
 
 class Stages:
-    """`on_step` hears the share of the budget that is spent, and may raise to stop the run."""
+    """`on_step` and `handlers` are those of `train`."""
 
     def __init__(
         self,
@@ -43,10 +43,11 @@ class Stages:
         folder: RunFolder,
         device: torch.device,
         on_step: Callable[[float], None] | None = None,
+        handlers: Sequence[Handler] = (),
     ) -> None:
         self.state, self.plan, self.position = state, state.plan, state.position
         self.cases, self.validation = cases, validation
-        self.folder, self.device, self.on_step = folder, device, on_step
+        self.folder, self.device, self.on_step, self.handlers = folder, device, on_step, handlers
         self.clock = Clock(self.plan, self.position)
         self.progress = Progress(self.clock, state.history, folder.metrics, folder.events)
         self._saved_progress, self._saved_at = self.clock.run_progress, self.clock.seconds
@@ -65,6 +66,7 @@ class Stages:
         offline = METHODS[self.plan.stages[self.position.stage].method].offline_labels
         labels = self._pseudo_labels() if offline else None
         trainer = share(StageInputs(self.state, self.cases, labels)).trainer(self.clock, self.device)
+        trainer.attach(self.handlers)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         self._validated_progress = self.clock.stage_progress
         trainer.run()
@@ -73,7 +75,7 @@ class Stages:
             if trainer.method.remeasures:
                 trainer.remeasure_statistics()
             self._take_stock(trainer, validate=bool(self.validation))
-        return self.state.best or weights_of(trainer.method.predictor)
+        return self.state.best or weights_of(trainer.method.predictor.bare())
 
     def _kept(self, weights: Weights) -> tuple[Weights, list[float]]:
         """The stage's weights and their fit, or the earlier ones if it was a round that made things worse."""
@@ -108,7 +110,7 @@ class Stages:
         return labels
 
     def _after_step(self, trainer: StageTrainer) -> None:
-        self.progress.record(trainer.state.output, trainer.learning_rate)
+        self.progress.record(trainer.losses, trainer.learning_rate)
         progress = self.clock.stage_progress
         validate = bool(self.validation) and _crosses(self._validated_progress, progress, self.plan.validations)
         overdue = self.clock.seconds - self._saved_at > MAX_SECONDS_BETWEEN_CHECKPOINTS
@@ -128,11 +130,11 @@ class Stages:
             raise Diverged(self.position.step)
         if validate:
             self._validated_progress, start = self.clock.stage_progress, self.clock.seconds
-            score = validation_score(Model(self.plan, trainer.method.predictor, self.device), self.validation)
+            score = validation_score(Model(self.plan, trainer.method.predictor.bare(), self.device), self.validation)
             self.clock.reserve = self.clock.seconds - start
             self.progress.add({"validation_miou": score})
             if score >= state.best_score:
-                state.best, state.best_score = weights_of(trainer.method.predictor), score
+                state.best, state.best_score = weights_of(trainer.method.predictor.bare()), score
         self.progress.say()
 
     def _save(self) -> None:

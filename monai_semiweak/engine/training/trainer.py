@@ -1,11 +1,13 @@
 """The one training loop: a MONAI engine that runs a stage of any method."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from dataclasses import replace
+from typing import Any, Protocol
 
 import numpy as np
 import torch
+from ignite.engine import Engine
 from monai.engines import Trainer
 from torch.optim.swa_utils import update_bn
 
@@ -17,6 +19,7 @@ from monai_semiweak.engine.training.clock import Clock
 from monai_semiweak.engine.training.optimisers import learning_rate, make_optimizer
 from monai_semiweak.engine.training.prefetch import batches_from
 from monai_semiweak.methods import Method
+from monai_semiweak.transforms.registry import ExtraTransforms
 
 MAX_GRADIENT_NORM = 12.0
 # Keep apart the random numbers of a batch, a stage and a step that have the same number.
@@ -25,8 +28,17 @@ BATCH_STREAM, STAGE_STREAM, STEP_STREAM, STATISTICS_STREAM = range(4)
 STEPS_PER_MEASURED_BATCH, MIN_MEASURED_BATCHES, MAX_MEASURED_BATCHES = 25, 8, 32
 
 
+class Handler(Protocol):
+    """Such as MONAI's `StatsHandler`."""
+
+    def attach(self, engine: Engine) -> None: ...
+
+
 class StageTrainer(Trainer):
-    """Steps until the first process's clock says that the stage is over. `state.output` holds the named losses."""
+    """Steps until the first process's clock says that the stage is over.
+
+    As MONAI's handlers expect, `state.output` is a list of dictionaries. Its one entry has `loss` and each term of it.
+    """
 
     def __init__(self, method: Method, sampler: Sampler, clock: Clock, device: torch.device) -> None:
         self.method, self.sampler, self.clock = method, sampler, clock
@@ -36,8 +48,15 @@ class StageTrainer(Trainer):
         self.optimizer = make_optimizer(self.weights, self.settings, device)
         self.loss_scaler = torch.amp.GradScaler(device.type, enabled=precision(device) is torch.float16)
         self.learning_rate = 0.0
+        self.losses: dict[str, torch.Tensor] = {}
+        self.transforms = ExtraTransforms(clock.plan.transforms) if clock.plan.transforms else None
         super().__init__(device, max_epochs=1, data_loader=self._batches(device), decollate=False)
         self.logger.setLevel("CRITICAL")  # Errors reach the caller, who says them once.
+
+    def attach(self, handlers: Sequence[Handler]) -> None:
+        for handler in handlers:
+            self.logger.setLevel("INFO")  # A handler may log through the engine.
+            handler.attach(self)
 
     def optimizer_state(self) -> dict[str, Any]:
         return {"state": self.optimizer.state_dict()["state"], "scaler": self.loss_scaler.state_dict()}
@@ -73,7 +92,9 @@ class StageTrainer(Trainer):
                 seeded(seed, position.step, STEP_STREAM, rank)
                 yield next(batches)
 
-    def _iteration(self, engine: Any, batchdata: Any) -> dict[str, torch.Tensor]:
+    def _iteration(self, engine: Any, batchdata: Any) -> Any:
+        if self.transforms:
+            batchdata = replace(batchdata, image=self.transforms(batchdata.image, batchdata.rng))
         for group in self.optimizer.param_groups:
             group["lr"] = self.learning_rate
         if not self.method.training:
@@ -81,7 +102,8 @@ class StageTrainer(Trainer):
         with autocast(self.state.device):
             losses = self.losses_of(batchdata)
         self.optimizer.zero_grad()
-        self.loss_scaler.scale(torch.stack([loss.float() for loss in losses.values()]).sum()).backward()
+        total = torch.stack([loss.float() for loss in losses.values()]).sum()
+        self.loss_scaler.scale(total).backward()
         if self.settings.name != "sgd":
             self.loss_scaler.unscale_(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM, foreach=True)
@@ -90,7 +112,8 @@ class StageTrainer(Trainer):
         with torch.no_grad():
             self.method.after_step()
         self.clock.position.step += 1
-        return {name: loss.detach() for name, loss in losses.items()}
+        self.losses = {name: loss.detach() for name, loss in losses.items()}
+        return [{"loss": total.detach(), **self.losses}]
 
 
 def seeded(*key: int) -> np.random.Generator:
