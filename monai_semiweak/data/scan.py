@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -15,11 +16,15 @@ class Scan:
         voxels: (channels, i, j, k). A 2D image has one slice: i is its column, j its row.
         affine: from voxel indices to RAS millimetres; the identity where the file has no geometry.
         source: the file or DICOM folder of the first channel, whose format predictions take.
+        fourth_axis: what the first axis of `voxels` was in the file. Many programs keep channels as frames.
+        placements: where programs differ on the file's affine, all that they take it to be, with ITK's first.
     """
 
     voxels: np.ndarray
     affine: np.ndarray
     source: Path | None = None
+    fourth_axis: Literal["channels", "colours", "frames"] = "channels"
+    placements: tuple[np.ndarray, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -134,6 +134,8 @@ def test_overwrite_replaces_predictions_but_no_annotation(finished, ball_data, s
     drawn = tmp_path / f"Mustermann8{ending}"
     sitk.WriteImage(sitk.ReadImage(ball_data / "truth" / CASE), drawn)
     before = drawn.read_bytes()
+    assert "Kept 1 file" in semiweak(*command).output and drawn.read_bytes() == before
+    shutil.rmtree(tmp_path / ".originals")
     assert "may be annotation" in semiweak(*command).output and drawn.read_bytes() == before
 
 

@@ -50,11 +50,12 @@ def save(path, voxels=VOXELS, affine=PLAIN):
         sitk.WriteImage(image, str(path))
     else:
         path.mkdir(exist_ok=True)
-        series = pydicom.uid.generate_uid()
+        series, study, space = (pydicom.uid.generate_uid() for _ in range(3))
         for k in range(voxels.shape[2]):
             file = pydicom.Dataset()
             file.SOPClassUID, file.Modality = pydicom.uid.CTImageStorage, "CT"
             file.SeriesInstanceUID, file.SeriesDescription, file.PatientName = series, "venous", "Patient^Secret"
+            file.StudyInstanceUID, file.FrameOfReferenceUID = study, space
             file.ImagePositionPatient = (lps @ [0, 0, k, 1])[:3].round(6).tolist()
             file.ImageOrientationPatient = (lps[:3, :2] / spacing[:2]).T.ravel().round(8).tolist()
             file.PixelSpacing = spacing[1::-1].round(6).tolist()
@@ -193,7 +194,7 @@ def test_a_damaged_byte_in_compressed_voxels_is_noticed(tmp_path, ending):
     content = path.read_bytes()
     for place in range(5000, len(content), 9000):
         path.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
-        with pytest.raises(InputError, match=f"{path.name} cannot be read"):
+        with pytest.raises(InputError, match=f"{path.name} (cannot be read|is truncated)"):
             read_scan([path])
 
 

@@ -4,7 +4,7 @@ from monai_semiweak.data.formats.cases import find_scans
 from monai_semiweak.data.formats.files import is_segmentation, split_ending
 from monai_semiweak.data.formats.folders import is_image, list_images, passed_over
 from monai_semiweak.data.formats.guards import MAX_VOXELS
-from monai_semiweak.data.formats.images import read_scan
+from monai_semiweak.data.formats.images import frames_of, read_scan
 from monai_semiweak.data.formats.labels import classes_without_segment, read_label_map, read_labels, segment_names
 from monai_semiweak.data.formats.provenance import is_model_labelled, is_untouched
 from monai_semiweak.data.formats.writing import label_path, write_labels, write_scan
@@ -13,6 +13,7 @@ __all__ = [
     "MAX_VOXELS",
     "classes_without_segment",
     "find_scans",
+    "frames_of",
     "is_image",
     "is_model_labelled",
     "is_segmentation",

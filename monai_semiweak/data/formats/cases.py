@@ -33,13 +33,13 @@ def _candidates(path: Path, num_channels: int) -> list[Path]:
         siblings = list_images(path.parent) if prefix and num_channels > 1 else []
         return sorted({path, *(file for file in siblings if channel_prefix(file) == prefix)})
     images = list_images(path)
+    if others := [file.name for file in passed_over(path)]:
+        logger.warning(f"Passed over {counted(len(others), 'file')} of no known format in {path}: {', '.join(others)}")
     slices = set(filter(is_dicom_slice, path.iterdir()))
     if slices and len(slices) >= len(set(images) - slices):  # a series may have a few labels or previews beside it
         if other := next((file for file in images if file.is_dir()), None):
             raise InputError(f"{path} holds both DICOM files and the series {other.name}. Give each series a folder.")
         return [path if path.name not in ("", "..") else path.resolve()]
-    if others := [file.name for file in passed_over(path)]:
-        logger.warning(f"Passed over {counted(len(others), 'file')} of no known format in {path}: {', '.join(others)}")
     images = [file for file in images if not is_segmentation(file)]  # Slicer saves them beside their scans
     if not images:
         raise InputError(

@@ -38,6 +38,16 @@ def read(path: Path) -> Scan:
     return Scan(np.concatenate(slices).T, affine, path)
 
 
+def source_images(path: Path) -> tuple[list[Any], np.ndarray]:
+    """The headers as pydicom reads them, and for each of their frames, in order, its slice of the scan."""
+    import pydicom
+
+    files = _slice_files(path)
+    headers = [_header(file) for file in files]
+    order = _stack_geometry(path, headers)[0] if len(files) > 1 else np.arange(headers[0].GetSize()[2])
+    return [pydicom.dcmread(file, stop_before_pixels=True) for file in files], np.argsort(order)
+
+
 def _slice_files(path: Path) -> list[Path]:
     files = sorted(filter(is_dicom_slice, path.iterdir() if path.is_dir() else [path]))
     if not files:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,23 @@ from monai_semiweak.errors import InputError
 _OFF_SLICE = 0.1  # of the distance between slices
 
 
-def read(path: Path, like: Scan | None) -> Segments:
-    """`like` tells how thick the frames are where the file does not."""
+def library(path: Path) -> ModuleType:
     try:
         import highdicom
     except ImportError:
         raise InputError(
             f"{path} is a DICOM SEG, which needs the extra 'dicom': pip install 'monai_semiweak[dicom]'"
         ) from None
-    seg = highdicom.seg.segread(path)
+    return highdicom
+
+
+def stored_bytes(seg: Any) -> np.ndarray:
+    return np.frombuffer(seg.PixelData, np.uint8)[:, None]
+
+
+def read(path: Path, like: Scan | None) -> Segments:
+    """`like` tells how thick the frames are where the file does not."""
+    seg = library(path).seg.segread(path)
     check_size(path, (seg.Columns, seg.Rows, int(seg.NumberOfFrames)))
     frames = range(int(seg.NumberOfFrames))
     slices, affine = _geometry(path, seg, like)

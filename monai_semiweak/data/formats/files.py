@@ -6,12 +6,15 @@ import re
 from pathlib import Path
 
 NIFTI = (".nii.gz", ".nii")
+ANALYZE = (".img", ".img.gz")  # and NIfTI pairs; the header is in a .hdr
+MGH = (".mgz", ".mgh")
+GIPL = (".gipl", ".gipl.gz")
 SLICER = ".seg.nrrd"
 ITK = (SLICER, ".nrrd", ".nhdr", ".mha", ".mhd")
 TIFF = (".tif", ".tiff")
 PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp")
 DICOM = (".dcm", ".dicom", ".ima")
-ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM)
+ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM, *ANALYZE, *MGH, *GIPL)
 
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "contact_sheet.png", "suggestions.png")
 _SLICER_FIELD = re.compile(rb"\nSegment(0|ation)_\w+:=")

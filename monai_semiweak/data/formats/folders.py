@@ -22,6 +22,11 @@ def is_image(path: Path) -> bool:
     return bool(ending(path))
 
 
+def is_dicom(path: Path) -> bool:
+    """Whether `path` is a DICOM image, or a folder of them."""
+    return any(map(is_dicom_slice, path.iterdir() if path.is_dir() else [path]))
+
+
 def list_images(folder: Path) -> list[Path]:
     """The image files and DICOM folders directly in `folder`, by name."""
     return sorted(filter(is_image, folder.iterdir()))

@@ -23,6 +23,12 @@ def viewer_affine(scan: Scan) -> np.ndarray:
     return LPS if _is_picture(scan) else scan.affine
 
 
+def is_sheared(affine: np.ndarray) -> bool:
+    """Whether the axes are not at right angles, as under a tilted gantry. The bound is ITK's."""
+    axes = affine[:3, :3] / np.maximum(np.linalg.norm(affine[:3, :3], axis=0), 1e-12)
+    return not np.allclose(axes @ axes.T, np.eye(3), rtol=0, atol=1e-4)
+
+
 def with_spacing(scan: Scan, spacing: Sequence[float]) -> Scan:
     """A scan that has no geometry of its own, with these millimetres along i, j and perhaps k."""
     steps = np.array([*spacing, 1][:3], float)

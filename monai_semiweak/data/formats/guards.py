@@ -29,6 +29,15 @@ def check_size(path: Path, shape: Sequence[int]) -> None:
         )
 
 
+def check_whole(path: Path, needed: int, held: int) -> None:
+    """Called before memory is spent on a header's claim, with the bytes of voxels that the file can hold at most."""
+    if held < needed:
+        raise InputError(
+            f"{path} is truncated: its header claims {needed:,} bytes of voxels, and it holds {held:,} at most. "
+            "Copy or export it again."
+        )
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name `path` in whatever a library raises on it; on damaged files they raise errors of every type."""

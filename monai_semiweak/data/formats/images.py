@@ -14,19 +14,32 @@ from monai_semiweak.data.formats import files
 from monai_semiweak.data.formats.dtypes import compact
 from monai_semiweak.data.formats.folders import is_picture
 from monai_semiweak.data.formats.grids import align_channel, with_spacing
+from monai_semiweak.data.formats.grouping import channel_prefix
 from monai_semiweak.data.formats.guards import check_size, reading
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
-_MODULES = {"nifti": files.NIFTI, "itk": files.ITK, "pictures": files.PICTURES, "dicom": files.DICOM}
+_MODULES = {
+    "nifti": (*files.NIFTI, *files.ANALYZE, *files.MGH),
+    "itk": (*files.ITK, *files.GIPL),
+    "pictures": files.PICTURES,
+    "dicom": files.DICOM,
+}
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_scan(
-    paths: Sequence[Path], *, spacing: Sequence[float] | None = None, frame: int | None = None, by_index: bool = False
+    paths: Sequence[Path],
+    *,
+    channels: int | None = None,
+    spacing: Sequence[float] | None = None,
+    frame: int | None = None,
+    by_index: bool = False,
 ) -> Scan:
     """The channels of all `paths`, in order, on the grid of the first. A path may be a DICOM series' folder.
 
     Args:
+        channels: how many are expected. A grey picture then gives one or three, whether it was saved as grey or RGB.
         spacing: in millimetres along i, j and perhaps k, for files with no geometry. With it, a path may be a folder
             of numbered pictures, which are the slices of one volume.
         frame: the one time point to take from each file's fourth axis, counted from 0.
@@ -40,10 +53,12 @@ def read_scan(
             f"{first.source} is constant: every voxel is {first.voxels.flat[0]:g}. Export it again or leave it out."
         )
     if not others:
-        return first
+        return _as_expected(first, channels)
+    if channels == len(scans):
+        first, *others = scans = [_as_expected(scan, 1) for scan in scans]
     check_size(Path(paths[0]), (sum(len(scan.voxels) for scan in scans), *first.shape))
     voxels = np.concatenate([first.voxels, *(align_channel(scan, first, by_index=by_index) for scan in others)])
-    return Scan(compact(voxels), first.affine, first.source)
+    return replace(first, voxels=compact(voxels), fourth_axis="channels")
 
 
 def format_module(path: Path) -> ModuleType:
@@ -64,7 +79,7 @@ def read_file(path: Path) -> Scan:
         raise InputError(f"{path} holds {scan.voxels.dtype} voxels. Save real numbers, such as their magnitude.")
     if not np.isfinite(scan.affine).all() or np.linalg.matrix_rank(scan.affine[:3, :3]) < 3:
         raise InputError(f"{path} has a spacing or orientation that is zero or not a number. Mend its header.")
-    return Scan(compact(scan.voxels), scan.affine, path)
+    return replace(scan, voxels=compact(scan.voxels), source=path)
 
 
 def one_frame(scan: Scan, frame: int) -> Scan:
@@ -72,6 +87,41 @@ def one_frame(scan: Scan, frame: int) -> Scan:
     if not 0 <= frame < len(scan.voxels):
         raise InputError(f"{scan.source} has no frame {frame}, but {len(scan.voxels)} frame(s), counted from 0.")
     return replace(scan, voxels=scan.voxels[frame : frame + 1].copy(order="K"))
+
+
+def frames_of(scan: Scan, channels: int) -> list[Scan]:
+    """What a model with so many channels segments, one at a time: the frames of a cine, or else the scan."""
+    cine = channels == 1 < len(scan.voxels) and scan.fourth_axis == "frames"
+    return [replace(scan, voxels=frame[None]) for frame in scan.voxels] if cine else [scan]
+
+
+def is_grey(scan: Scan) -> bool:
+    """Whether a scan is grey but saved as colours. JPEG tints it a little, and devices burn in coloured text."""
+    if scan.fourth_axis != "colours":
+        return False
+    red, green, blue = scan.voxels
+    high, low = np.maximum(np.maximum(red, green), blue), np.minimum(np.minimum(red, green), blue)
+    faint = (float(high.max()) - float(low.min())) / 32
+    return bool(np.count_nonzero(high - low > faint) <= 0.1 * np.count_nonzero(high > float(low.min()) + faint))
+
+
+def _as_expected(scan: Scan, channels: int | None) -> Scan:
+    if channels == 1 and is_grey(scan):
+        grey = np.tensordot(_LUMA, scan.voxels, 1)[None]
+        grey = grey if scan.voxels.dtype.kind == "f" else np.rint(grey).astype(scan.voxels.dtype)
+        return replace(scan, voxels=grey, fourth_axis="channels")
+    if channels == 3 and len(scan.voxels) == 1 and _may_be_colours(scan):
+        return replace(scan, voxels=scan.voxels.repeat(3, 0), fourth_axis="colours")
+    return scan
+
+
+def _may_be_colours(scan: Scan) -> bool:
+    """Not where its neighbours have a file for each channel: then two of its own are missing."""
+    if scan.source is None or scan.shape[2] > 1 or not is_picture(scan.source):
+        return False
+    prefix = channel_prefix(scan.source)
+    seconds = scan.source.parent.glob("*_0001.*") if prefix else ()
+    return all(channel_prefix(file) == prefix for file in seconds)
 
 
 def _read_image(path: Path, spacing: Sequence[float] | None, frame: int | None) -> Scan:

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
-from monai_semiweak.data.formats.files import ITK, ending
+from monai_semiweak.data.formats.files import GIPL, ITK, ending
 from monai_semiweak.data.formats.grids import LPS
 from monai_semiweak.data.formats.guards import check_size, size_text
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
+_IO = {".mha": "MetaImageIO", ".mhd": "MetaImageIO", **dict.fromkeys(GIPL, "GiplImageIO")}
 _CHUNK = 2**20
 _HEADER_END = re.compile(rb"(\n|ElementDataFile = LOCAL)\r?\n(?=\x1f\x8b|\x78)")  # where gzip or zlib data follow
 _COMPRESSED = re.compile(rb"\n(encoding: gz|CompressedData = True)")
@@ -39,8 +40,13 @@ def write(scan: Scan, path: Path, description: str, fields: Mapping[str, str] | 
     image.SetSpacing(scan.spacing.tolist())
     image.SetOrigin(affine[:3, 3].tolist())
     image.SetDirection((affine[:3, :3] / scan.spacing).ravel().tolist())
-    if fields is None and scan.shape[2] == 1 and _is_flat(scan.source):
+    axes = _count_axes(scan.source) if fields is None else 3
+    if axes == 2 and scan.shape[2] == 1:
         image = image[:, :, 0]
+    elif axes == 4 and several and scan.source:
+        frames = [sitk.VectorIndexSelectionCast(image, n) for n in range(len(scan.voxels))]
+        header = read_header(scan.source)
+        image = sitk.JoinSeries(frames, header.GetOrigin()[3], header.GetSpacing()[3])
     for key, text in {"Description": description, **(fields or {})}.items():
         if text:
             image.SetMetaData(key, text)
@@ -53,7 +59,7 @@ def write(scan: Scan, path: Path, description: str, fields: Mapping[str, str] | 
 def read_header(path: Path, image_io: str = "") -> Any:
     """A reader that knows the file's size, geometry and text, and has read no voxel."""
     header = sitk.ImageFileReader()
-    header.SetImageIO(image_io or ("MetaImageIO" if ending(path) in (".mha", ".mhd") else "NrrdImageIO"))
+    header.SetImageIO(image_io or (_IO.get(ending(path), "NrrdImageIO")))
     header.SetFileName(str(path))
     header.ReadImageInformation()
     check_size(path, (*header.GetSize(), header.GetNumberOfComponents()))
@@ -71,7 +77,8 @@ def read_voxels(header: Any) -> Scan:
     if header.GetNumberOfComponents() > 1:
         voxels = np.moveaxis(voxels, 0, -1)
     voxels = voxels.reshape(*(*size, 1)[:3], -1, order="F")
-    return Scan(np.moveaxis(voxels, -1, 0), affine_of(image), path)
+    colours = header.GetNumberOfComponents() == 3 and voxels.dtype == np.uint8
+    return Scan(np.moveaxis(voxels, -1, 0), affine_of(image), path, "colours" if colours else "frames")
 
 
 def affine_of(image: Any) -> np.ndarray:
@@ -104,6 +111,6 @@ def _test_checksum(path: Path) -> None:
             raise EOFError("its compressed voxels end early")
 
 
-def _is_flat(source: Path | None) -> bool:
-    """Whether `source` is a file with two axes, so that what is written for it should have two as well."""
-    return source is not None and ending(source) in ITK and source.is_file() and read_header(source).GetDimension() == 2
+def _count_axes(source: Path | None) -> int:
+    """What is written for a file with two axes, or with four, has as many."""
+    return read_header(source).GetDimension() if source and ending(source) in ITK and source.is_file() else 3

@@ -61,6 +61,10 @@ def read_label_map(path: Path, *, frame: int | None = None) -> Scan:
 def stored_values(path: Path) -> list[np.ndarray]:
     """A label file's values as (i, j, k, frame), in each way that they can be read."""
     with reading(path):
+        if is_segmentation(path) and ending(path) not in ITK:
+            from monai_semiweak.data.formats import dicom_seg
+
+            return [dicom_seg.stored_bytes(dicom_seg.library(path).seg.segread(path))]
         scans = format_module(path).read_mask(path) if is_picture(path) else [read_file(path)]
     return [np.moveaxis(scan.voxels, 0, -1) for scan in scans]
 

@@ -1,4 +1,4 @@
-"""NIfTI-1 and NIfTI-2, through nibabel."""
+"""NIfTI-1, NIfTI-2, Analyze and FreeSurfer's MGH, through nibabel."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from monai_semiweak.data.formats.dtypes import integer_type
-from monai_semiweak.data.formats.files import NIFTI, ending
-from monai_semiweak.data.formats.guards import check_size, size_text
+from monai_semiweak.data.formats.files import ANALYZE, NIFTI, ending
+from monai_semiweak.data.formats.grids import LPS, is_sheared
+from monai_semiweak.data.formats.guards import check_size, check_whole, size_text
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -34,16 +35,14 @@ def read(path: Path) -> Scan:
     check_size(path, stored.shape)
     if sum(size > 1 for size in stored.shape[3:]) > 1:
         raise InputError(f"{path} has the size {size_text(stored.shape)}. Save three axes and at most one of channels.")
-    with nib.openers.ImageOpener(str(path)) as file:
-        voxels = nib.volumeutils.array_from_file(stored.shape, stored.dtype, file.fobj, stored.offset, mmap=False)
-        while file.read(2**20):  # gzip tests its checksum only on reaching the end
-            pass
+    voxels = _stored_voxels(path, stored)
+    fourth_axis: Any = "colours" if voxels.dtype.names else "frames" if (*stored.shape, 1, 1, 1)[3] > 1 else "channels"
     if voxels.dtype.names:
         voxels = structured_to_unstructured(voxels)[..., :3]
     else:
         voxels = _rescale(voxels, float(stored.slope), float(stored.inter))
     voxels = voxels.reshape(*(*stored.shape, 1, 1)[:3], -1, order="F")
-    return Scan(np.moveaxis(voxels, -1, 0), _affine(image.header), path)
+    return Scan(np.moveaxis(voxels, -1, 0), _affine(image), path, fourth_axis, _placements(image))
 
 
 def write(scan: Scan, path: Path, description: str) -> None:
@@ -58,6 +57,9 @@ def write(scan: Scan, path: Path, description: str) -> None:
         # Programs differ in which of a header's two transforms they trust, so both are kept as they were.
         for field in _GEOMETRY:
             image.header[field] = original[field]
+    elif scan.placements:
+        image.set_qform(scan.placements[0], "scanner")
+        image.set_sform(scan.affine, "aligned")
     image.header["descrip"] = description
     image.to_filename(path)  # nibabel's gzip level is 1
 
@@ -66,11 +68,46 @@ def _open(path: Path) -> Any:
     return nib.load(path)
 
 
-def _affine(header: Any) -> np.ndarray:
-    if header["sform_code"] or header["qform_code"]:
-        affine = header.get_best_affine()
+def _stored_voxels(path: Path, stored: Any) -> np.ndarray:
+    """Read in pieces, so that memory goes to what the file holds and not to what its header claims."""
+    content, needed = bytearray(), math.prod(map(int, stored.shape)) * stored.dtype.itemsize
+    with nib.openers.ImageOpener(str(path)) as file:
+        file.seek(stored.offset)
+        while piece := file.read(2**22):  # to the end, where gzip tests its checksum
+            content += piece[: needed - len(content)]
+    check_whole(path, needed, len(content))
+    return np.ndarray(stored.shape, stored.dtype, content, order="F")
+
+
+def _affine(image: Any) -> np.ndarray:
+    header = image.header
+    if not isinstance(header, nib.Nifti1Header):
+        return image.affine
+    coded = header["sform_code"] or header["qform_code"]
+    return _in_millimetres(header.get_best_affine() if coded else np.diag([*header["pixdim"][1:4], 1.0]), header)
+
+
+def _placements(image: Any) -> tuple[np.ndarray, ...]:
+    header = image.header
+    if not isinstance(header, nib.AnalyzeHeader):
+        return ()
+    bare = np.diag([*header["pixdim"][1:4], 1.0])
+    if not isinstance(header, nib.Nifti1Header):
+        return (np.diag([-1, 1, 1, 1]) @ bare, image.affine)
+    if not (header["sform_code"] or header["qform_code"]):
+        found = [LPS @ bare, bare, header.get_base_affine()]
+    elif not (header["sform_code"] and header["qform_code"]):
+        return ()
     else:
-        affine = np.diag([*header["pixdim"][1:4], 1.0])
+        sform, qform = header.get_sform(), header.get_qform()
+        if np.allclose(sform, qform, rtol=0, atol=1e-3):
+            return ()
+        # ITK takes the sform only where it is the scanner's, and not sheared.
+        found = [sform, qform] if header["sform_code"] == 1 and not is_sheared(sform) else [qform, sform]
+    return tuple(_in_millimetres(affine, header) for affine in found)
+
+
+def _in_millimetres(affine: np.ndarray, header: Any) -> np.ndarray:
     if len(header.get_data_shape()) == 2 and not affine[:3, 2].any():
         affine[2, 2] = 1
     affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) % 8, 1.0)
@@ -88,8 +125,8 @@ def _rescale(voxels: np.ndarray, slope: float, intercept: float) -> np.ndarray:
 
 
 def _header_on_same_grid(scan: Scan) -> Any:
-    if scan.source is None or ending(scan.source) not in NIFTI or not scan.source.is_file():
+    if scan.source is None or ending(scan.source) not in (*NIFTI, *ANALYZE) or not scan.source.is_file():
         return None
-    header = _open(scan.source).header
-    same = (*header.get_data_shape(), 1, 1)[:3] == scan.shape and np.array_equal(_affine(header), scan.affine)
-    return header if same else None
+    image = _open(scan.source)
+    same = (*image.shape, 1, 1)[:3] == scan.shape and np.array_equal(_affine(image), scan.affine)
+    return image.header if same and isinstance(image.header, nib.Nifti1Header) else None

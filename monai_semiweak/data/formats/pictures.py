@@ -98,7 +98,8 @@ def _read(path: Path, decode: Callable[[Image.Image], np.ndarray]) -> Scan:
             pages.append(np.atleast_3d(decode(page)))
         if isinstance(picture, TiffImagePlugin.TiffImageFile) and picture.tag_v2.next != 0:
             raise EOFError("its last page is cut off")  # Pillow only warns, and gives the pages before it
-    return Scan(np.stack(pages).T, np.eye(4), path)
+    voxels = np.stack(pages).T
+    return Scan(voxels, np.eye(4), path, "colours" if len(voxels) == 3 else "channels")
 
 
 def _check_plain_stack(path: Path, picture: Image.Image, count: int) -> None:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from monai_semiweak.data.formats.files import TIFF, ending
 from monai_semiweak.data.formats.guards import reading
-from monai_semiweak.data.formats.labels import stored_values
+from monai_semiweak.data.formats.labels import segment_names, stored_values
 from monai_semiweak.data.formats.mark import MODEL_LABELLED, mark
 
 _TIFF_DESCRIPTION = 270
@@ -24,7 +24,10 @@ def is_model_labelled(path: Path) -> bool:
 def is_untouched(path: Path) -> bool:
     """Whether a file is model-labelled, and surely holds the values that the model gave. That takes a digest."""
     header = _header(path)
-    return MODEL_LABELLED.encode() in header and any(mark(values).encode() in header for values in stored_values(path))
+    if MODEL_LABELLED.encode() not in header:
+        return False
+    names = segment_names(path)
+    return any(mark(values, names).encode() in header for values in stored_values(path))
 
 
 def digest_in(path: Path) -> bytes | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import colorsys
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats.dtypes import integer_type
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
+
+_GOLDEN = 0.618034  # steps of it round the colour wheel keep any number of hues apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,10 @@ class Segments:
                 "Rename it, or declare a class of that name."
             )
         return number
+
+
+def segment_colour(n: int) -> tuple[float, float, float]:
+    return colorsys.hsv_to_rgb(n * _GOLDEN % 1, 0.65, 0.9)
 
 
 def match_name(name: str, classes: Classes) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from monai_semiweak.atomic import atomic
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats.dtypes import compact, integer_type
-from monai_semiweak.data.formats.files import NIFTI, PICTURES, SLICER, TIFF, ending
+from monai_semiweak.data.formats.files import DICOM, NIFTI, PICTURES, SLICER, TIFF, ending
+from monai_semiweak.data.formats.folders import is_dicom
 from monai_semiweak.data.formats.grids import viewer_affine
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.data.formats.mark import mark
@@ -23,30 +25,50 @@ _LABEL_ENDINGS = {
 }
 
 
-def label_path(source: Path | None, stem: Path, *, seg_nrrd: bool = False) -> Path:
+def label_path(source: Path | None, stem: Path, *, seg_nrrd: bool = False, dicom_seg: bool = False) -> Path:
     """Where `write_labels` puts the labels of an image read from `source`."""
+    if dicom_seg and source and is_dicom(source):
+        return stem.with_name(stem.name + ".dcm")
     suffix = SLICER if seg_nrrd else _LABEL_ENDINGS.get(ending(source) if source else "", ".nii.gz")
     return stem.with_name(stem.name + suffix)
 
 
-def write_labels(labels: np.ndarray, like: Scan, stem: Path, classes: Classes, *, seg_nrrd: bool = False) -> Path:
-    """Write class numbers on `like`'s grid, as the user's values and in `like`'s format. Returns the file's path."""
-    if labels.shape != like.shape:
+def write_labels(
+    labels: np.ndarray, like: Scan, stem: Path, classes: Classes, *, seg_nrrd: bool = False, dicom_seg: bool = False
+) -> Path:
+    """Write class numbers on `like`'s grid, as the user's values and in `like`'s format. Returns the file's path.
+
+    `labels` are (i, j, k), or (frame, i, j, k) for a cine. `dicom_seg` holds for a scan that came as DICOM.
+    """
+    if labels.shape[-3:] != like.shape:
         raise ValueError(f"Labels of shape {labels.shape} are not on the scan's grid of {like.shape}.")
-    path = label_path(like.source, stem, seg_nrrd=seg_nrrd)
+    path = label_path(like.source, stem, seg_nrrd=seg_nrrd, dicom_seg=dicom_seg)
+    frames = labels[None] if labels.ndim == 3 else labels
+    if len(frames) > 1 and ending(path) in (SLICER, *DICOM):
+        raise InputError(
+            f"{like.source} has {len(frames)} frames, and a {ending(path)} file holds the segments of one. "
+            "Predict it without --seg-nrrd and --dicom-seg."
+        )
+    if ending(path) in DICOM:
+        from monai_semiweak.data.formats.dicom_seg_writing import write
+
+        write(frames[0], like, path, classes)
+        return path
     if seg_nrrd:
         from monai_semiweak.data.formats import slicer
 
         with atomic(path) as partial:
-            slicer.write(Scan(labels[None], viewer_affine(like)), partial, classes)
+            slicer.write(Scan(frames, viewer_affine(like)), partial, classes)
         return path
     low, high = min(classes.values), max(classes.values)
-    values = np.array(classes.values, integer_type(low, high))[labels[None]]
-    module, description = format_module(path), mark(values[0])
+    values = np.array(classes.values, integer_type(low, high))[frames]
+    module, description = format_module(path), mark(np.moveaxis(values, 0, -1))
     if ending(path) in PICTURES and low >= 0:
         values = module.as_mask(values, high)
     with atomic(path) as partial:
-        module.write(Scan(values, like.affine, like.source), partial, description)
+        module.write(
+            replace(like, voxels=values, fourth_axis="frames" if len(frames) > 1 else "colours"), partial, description
+        )
     return path
 
 
@@ -56,4 +78,4 @@ def write_scan(scan: Scan, path: Path) -> None:
     if ending(path) not in endings:
         raise InputError(f"{path} cannot be written. Use one of the endings {', '.join(endings)}.")
     with atomic(path) as partial:
-        format_module(path).write(Scan(compact(scan.voxels), scan.affine, scan.source), partial, "")
+        format_module(path).write(replace(scan, voxels=compact(scan.voxels)), partial, "")

@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from monai_semiweak.data.formats import find_scans, label_path, read_scan, write_labels
-from monai_semiweak.data.formats.guards import reading
-from monai_semiweak.data.formats.provenance import is_model_labelled
-from monai_semiweak.data.originals import keep_original
+from monai_semiweak.data.formats import find_scans, frames_of, read_scan
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.inference.notices import post_processing, say_failures
+from monai_semiweak.engine.inference.outputs import Outputs
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 
@@ -29,29 +27,29 @@ class FolderPredictor:
         *,
         overwrite: bool = False,
         seg_nrrd: bool = False,
+        dicom_seg: bool = False,
     ) -> None:
         self.model, self.scans, self.output_dir = model, scans, Path(str(output_dir))
-        self.overwrite, self.seg_nrrd = overwrite, seg_nrrd
+        self.outputs = Outputs(self.output_dir, overwrite=overwrite, seg_nrrd=seg_nrrd, dicom_seg=dicom_seg)
 
     def run(self) -> list[Path]:
-        self._check_outputs()
+        scans = self.outputs.to_predict(self.scans)
         written: list[Future[Path]] = []
         problems = []
         # One file is compressed while the next is predicted.
         with ThreadPoolExecutor(1) as writer:
-            for name, paths in tqdm(self.scans.items(), unit="scan", disable=None, leave=False):
+            for name, paths in tqdm(scans.items(), unit="scan", disable=None, leave=False):
                 try:
-                    scan = read_scan(paths)
-                    if self.model.plan.spatial_dims == 3 and min(scan.shape) == 1:
-                        raise InputError(f"{paths[0]} is a single slice, but this model segments volumes")
-                    labels = self.model.segment(scan)
+                    scan = read_scan(paths, channels=len(self.model.plan.channels))
+                    labels = self._segment(scan)
                 except InputError as error:
                     problems.append(str(error))
                     continue
-                if written:
-                    written[-1].result()
-                written.append(writer.submit(self._write, labels, scan, self.output_dir / name))
-        files = [future.result() for future in written]
+                if written and isinstance(written[-1].exception(), OSError):
+                    break  # such as a full disk; raised below
+                written.append(writer.submit(self.outputs.write, name, labels, scan, self.model.plan.classes))
+        problems += [str(future.exception()) for future in written if isinstance(future.exception(), InputError)]
+        files = [future.result() for future in written if not isinstance(future.exception(), InputError)]
         logger.info(f"Wrote {len(files)} model-labelled file{'s' * (len(files) != 1)} to {self.output_dir}")
         if steps := post_processing(self.model.plan):
             logger.info(f"The labels are {steps}.")
@@ -60,27 +58,15 @@ class FolderPredictor:
             raise InputError("\n  ".join([f"{len(problems)} of {len(self.scans)} scans failed:", *problems]))
         return files
 
-    def _write(self, labels: np.ndarray, scan: Scan, stem: Path) -> Path:
-        path = write_labels(labels, scan, stem, self.model.plan.classes, seg_nrrd=self.seg_nrrd)
-        return keep_original(path, scan.source)
-
-    def _check_outputs(self) -> None:
-        inputs = {path.resolve() for paths in self.scans.values() for path in paths}
-        targets = [
-            label_path(paths[0], self.output_dir / name, seg_nrrd=self.seg_nrrd) for name, paths in self.scans.items()
-        ]
-        for target in targets:
-            if target.resolve() in inputs:
-                raise InputError(f"the prediction would replace the image {target}; choose another output folder")
-            if target.exists() and not _is_prediction(target):
-                raise InputError(f"{target} exists, and may be annotation; choose another output folder")
-            if target.exists() and not self.overwrite:
-                raise InputError(f"{target} exists; choose another output folder, or add --overwrite to replace it")
-
-
-def _is_prediction(path: Path) -> bool:
-    with reading(path):
-        return is_model_labelled(path)
+    def _segment(self, scan: Scan) -> np.ndarray:
+        """(i, j, k), or (frame, i, j, k) for a cine."""
+        if self.model.plan.spatial_dims == 3 and min(scan.shape) == 1:
+            raise InputError(f"{scan.source} is a single slice, but this model segments volumes")
+        frames = frames_of(scan, len(self.model.plan.channels))
+        if len(frames) == 1:
+            return self.model.segment(scan)
+        logger.info(f"{scan.source} has {len(frames)} frames. Each is segmented by itself, into one 4D file.")
+        return np.stack([self.model.segment(frame) for frame in frames])
 
 
 def scans_for(model: Model, images: Path | str | None) -> dict[str, tuple[Path, ...]]:
