@@ -18,7 +18,7 @@ LAYERS = {
         {"losses", "networks", "transforms"},
         {"annotations"},
         {"registry", "settings"},
-        {"allocator", "atomic", "errors", "log"},
+        {"allocator", "atomic", "errors", "log", "spreadsheet"},
     ],
     "monai_semiweak.engine": [
         {"training"},
@@ -28,7 +28,7 @@ LAYERS = {
         {"checkpoint"},
         {"hardware"},
         {"plan"},
-        {"metrics", "network", "precision", "run_folder", "weights"},
+        {"bundle_file", "metrics", "network", "precision", "run_folder", "weights"},
     ],
     "monai_semiweak.data": [
         {"checks", "simulate"},

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from monai_semiweak.engine.evaluation.scores import spreadsheet_cell
+from monai_semiweak.spreadsheet import spreadsheet_cell
 
 LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

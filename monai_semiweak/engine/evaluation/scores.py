@@ -25,6 +25,7 @@ from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine import metrics
 from monai_semiweak.engine.evaluation.pairing import Pair, Pairing, pair_up
 from monai_semiweak.errors import InputError
+from monai_semiweak.spreadsheet import spreadsheet_cell
 
 
 class Score(NamedTuple):
@@ -160,9 +161,3 @@ def _surface_distances(
             spans = zip(*filter(None, both))
             key = tuple(slice(max(min(s.start for s in span) - 1, 0), max(s.stop for s in span) + 1) for span in spans)
             yield label, metrics.SurfaceDistances.between(predicted[key] == label, true[key] == label, spacing.tolist())
-
-
-def spreadsheet_cell(value: str | float) -> str:
-    if isinstance(value, str):  # a spreadsheet would run these as formulas
-        return f"'{value}" if value.lstrip().startswith(tuple("=+-@")) else value
-    return str(value) if isinstance(value, int) else "" if np.isnan(value) else f"{value:.6g}"
