@@ -16,6 +16,7 @@ from monai_semiweak.annotations.coverage import regions_of
 from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.patches.preprocessing import Preprocessing, thin_out
 from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine.inference.review.traits import Traits
 
 THUMBNAIL = 6
 MEASURED_SLICES = 3
@@ -68,6 +69,7 @@ class Fingerprint:
     kinds: frozenset[Kind]
     labelled_shapes: tuple[tuple[int, ...], ...]
     dense: bool
+    traits: Traits
 
     def with_first_axis(self, first: int) -> Fingerprint:
         axes = sorted(range(3), key=lambda axis: axis != first)
@@ -102,6 +104,7 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
         kinds=annotation.kinds - (set() if regions else {Kind.IMAGE}),
         labelled_shapes=tuple({region.shape for region in regions}),
         dense=bool(annotation.index.max() < annotation.num_classes),
+        traits=Traits.of(scan),
     )
 
 
