@@ -1,6 +1,7 @@
 """A plan in a few lines."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,26 +12,56 @@ from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint
 from monai_semiweak.engine.planning.planner import largest_labelled_extent
 from monai_semiweak.engine.planning.recipes import unused_annotation
-from monai_semiweak.engine.precision import precision
+from monai_semiweak.log import counted
+
+BRIGHTNESS = {
+    "zscore": "the brightness of each scan is standardised",
+    "nonzero": "the brightness of each scan is standardised, apart from its blank surroundings",
+    "fixed": "values from {:.0f} to {:.0f} are seen, as in a CT window",
+    "mixed": "CT is seen from {:.0f} to {:.0f} HU, and the brightness of other scans is standardised",
+}
+METHOD_WORDS = {"supervised": "learning from your annotation", "weakly_supervised": "learning from your annotation"}
 
 
-def describe(plan: Plan, device: torch.device) -> dict[str, str]:
-    steps, sampling, geometry = plan.preprocessing, plan.sampling, plan.sampling.geometry
-    total = sum(stage.share for stage in plan.stages)
-    spacing = _times(f"{value:.3g}" if value else "as acquired" for value in steps.spacing[-plan.spatial_dims :])
-    grid = f"resized to {_times(size or 'as acquired' for size in steps.size)}" if any(steps.size) else f"{spacing} mm"
-    intensities = "/".join(dict.fromkeys(channel.kind for channel in steps.normalisation))
-    mirrors = ", ".join(map(str, geometry.mirror_axes))
+def describe(plan: Plan, device: torch.device, in_pixels: bool = False) -> dict[str, str]:
+    """For a clinician: the plan's file has the rest. `in_pixels` says that the scans have no spacing."""
+    sampling, geometry, flat = plan.sampling, plan.sampling.geometry, plan.spatial_dims == 2
+    windows = (BRIGHTNESS[channel.kind].format(*channel.window) for channel in plan.preprocessing.normalisation)
+    variations = [f"turned by up to {geometry.rotation:g}°"] * bool(geometry.rotation)
+    variations += ["mirrored"] * bool(geometry.mirror_axes)
+    place = "the processor (CPU)" if device.type == "cpu" else f"the graphics card ({device})"
+    folds = f", after as much again for {plan.folds}-fold cross-validation" * bool(plan.folds)
     return {
-        "Model": f"{plan.spatial_dims}D {plan.network.name}",
-        "Images": f"{grid}, {steps.orientation}, {intensities} intensities",
-        "Batches": f"{sampling.batch_size} patches of {_times(sampling.patch)}, turned up to {geometry.rotation:g}°, "
-        + (f"mirrored along axes {mirrors}" if mirrors else "not mirrored"),
-        "Stages": " → ".join(f"{stage.method} {stage.share / total:.0%}" for stage in plan.stages),
-        "Budget": f"{plan.budget} on {device} in {str(precision(device)).removeprefix('torch.')}, "
-        f"{plan.optimiser.name} at {plan.optimiser.learning_rate:g}, seed {plan.seed}",
+        "Model": f"a {plan.spatial_dims}D network ({plan.network.name}) that sees "
+        + ("one slice or picture at a time" if flat else "many slices at once"),
+        "Images": "; ".join([_resolution(plan, in_pixels), *dict.fromkeys(windows)]),
+        "Examples": f"patches of {_times(sampling.patch)} {'pixels' if flat else 'voxels'}, "
+        + ", ".join([f"{sampling.batch_size} at a time", *variations]),
+        "Stages": ", then ".join(_stages(plan)),
+        "Budget": f"{plan.budget} on {place}{folds}",
         "Labels": post_processing(plan) or "as the network predicts them",
     }
+
+
+def _resolution(plan: Plan, in_pixels: bool) -> str:
+    size, spacing = plan.preprocessing.size, plan.preprocessing.spacing[-plan.spatial_dims :]
+    if any(size):
+        return f"resized to {_times(one or 'any' for one in size[-plan.spatial_dims :])} pixels"
+    if not any(spacing) or (in_pixels and set(spacing) <= {None, 1}):
+        return "kept at their own size"
+    if in_pixels:
+        return f"scaled to {1 / max(filter(None, spacing)):.0%} of their size"
+    return f"resampled to {_times(f'{one:.3g} mm' if one else 'their own spacing' for one in spacing)}"
+
+
+def _stages(plan: Plan) -> Iterator[str]:
+    total = sum(stage.share for stage in plan.stages)
+    for method, stages in itertools.groupby(plan.stages, lambda stage: stage.method):
+        shares = [stage.share / total for stage in stages]
+        words = METHOD_WORDS.get(method, f"the method {method}")
+        if method == "self_training":
+            words = f"{counted(len(shares), 'round')} of self-training on its own predictions"
+        yield words + f" ({sum(shares):.0%})" * (len(shares) < len(plan.stages))
 
 
 def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
