@@ -14,6 +14,7 @@ SHARE = click.FloatRange(0, 1, max_open=True)
 @click.option("--steps", type=click.IntRange(1), metavar="N", help="Steps of all stages, for repeatable weights.")
 @click.option("--seed", type=click.IntRange(0), metavar="S", help="0 by default.")
 @click.option("--resume", is_flag=True, help="Go on from the last checkpoint, or extend a finished run.")
+@click.option("--folds", type=click.IntRange(2), metavar="K", help="Estimate the accuracy, in half the budget; try 3.")
 @click.option(
     "--holdout", type=SHARE, metavar="SHARE", help="Keep these annotated patients out, and report their Dice."
 )

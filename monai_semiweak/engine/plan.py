@@ -112,6 +112,7 @@ class Plan(Settings):
         note: shown at the top of the model's card and report.
         method: what was asked for. `stages` is what runs.
         validation_share, holdout_share: of the annotated patients, kept to choose a checkpoint and to give a score.
+        folds: of cross-validation. `budget` is the final model's, and the folds together take as much again.
         transforms: further augmentation of each patch's intensities; see `ExtraTransforms`.
         background_bias: what a new network adds to the logit of the first class, so that structures need evidence.
         class_balance: how much more a rare class's voxels weigh, from 0 (no more) to 1 (as much as the largest's).
@@ -129,6 +130,7 @@ class Plan(Settings):
     seed: int = Field(default=0, ge=0)
     validation_share: float = Field(default=0, ge=0, lt=1)
     holdout_share: float = Field(default=0, ge=0, lt=1)
+    folds: int = Field(default=0, ge=0)
     budget: Budget
     stages: tuple[Stage, ...] = Field(min_length=1)
     preprocessing: Preprocessing
@@ -154,6 +156,8 @@ class Plan(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("cross-validation needs at least two folds")
         if self.budget.steps and self.budget.steps < len(self.stages):
             raise ValueError(f"{len(self.stages)} stages need at least as many steps")
         if any(len(sizes) != self.spatial_dims for sizes in (self.inference.window, *(self.network.strides or ()))):

@@ -33,6 +33,10 @@ class RunFolder:
         return self.private / "cache"
 
     @property
+    def folds(self) -> Path:
+        return self.private / "folds"
+
+    @property
     def events(self) -> Path:
         return self.private / "tensorboard"
 

@@ -46,7 +46,7 @@ def test_held_out_patients_are_scored_on_their_slices_and_never_trained_on(finis
     low, high = scores[HELD_OUT].interval
     assert low < scores[HELD_OUT].dice < high and scores[HELD_OUT].dice > 0.7
     page = finished.report.read_text()
-    assert str(scores[HELD_OUT]) in page and page.count("data:image/png") == 4
+    assert str(scores[HELD_OUT]) in page and page.count('alt="prediction"') == 6
     assert "<script>" not in page and "&lt;script&gt;" in page
 
 

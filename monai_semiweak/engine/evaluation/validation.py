@@ -11,6 +11,10 @@ from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.patches.cache import CachedCase
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.metrics import confusion, defined_mean, dice, pooled_miou
+from monai_semiweak.log import counted
+
+# With fewer patients, or a wider interval of Dice, there is too little to tell.
+LEAST_PATIENTS, WIDEST = 5, 0.25
 
 
 @dataclass(frozen=True)
@@ -24,8 +28,10 @@ class Estimate:
     patients: int
 
     def __str__(self) -> str:
-        interval = " (95% interval {:.1f} to {:.1f})".format(*np.multiply(self.interval, 100)) if self.interval else ""
-        return f"Dice {100 * self.dice:.1f}{interval} on {self.patients} patient{'s' * (self.patients != 1)}"
+        score, patients = f"Dice {100 * self.dice:.1f}", counted(self.patients, "patient")
+        if not self.interval or self.patients < LEAST_PATIENTS or is_wide(self.interval):
+            return f"{score} on {patients}, which is too little to tell how accurate the model is"
+        return f"{score} (95% interval {100 * self.interval[0]:.1f} to {100 * self.interval[1]:.1f}) on {patients}"
 
 
 def validation_score(model: Model, cases: Iterable[CachedCase]) -> float:
@@ -43,7 +49,8 @@ def estimate(model: Model, cases: Sequence[Case]) -> Estimate:
     by_class = defined_mean(scores)
     overall = float(defined_mean(by_class))
     without_each = np.array([defined_mean(defined_mean(scores[patients != one])) for one in np.unique(patients)])
-    interval = _jackknife_interval(overall, without_each)
+    margin = jackknife_margin(without_each)
+    interval = None if margin is None else (max(overall - margin, 0.0), min(overall + margin, 1.0))
     return Estimate(overall, interval, tuple(by_class.tolist()), pooled_miou(counts, foreground), len(without_each))
 
 
@@ -55,10 +62,13 @@ def annotated_confusion(predicted: np.ndarray, annotation: Annotation) -> np.nda
     return confusion(predicted, truth, annotation.num_classes)
 
 
-def _jackknife_interval(score: float, without_each: np.ndarray) -> tuple[float, float] | None:
-    """With Student's t, since a bootstrap of a handful of patients is far too narrow."""
+def is_wide(interval: tuple[float, float] | None) -> bool:
+    return not interval or interval[1] - interval[0] >= WIDEST
+
+
+def jackknife_margin(without_each: np.ndarray) -> float | None:
+    """Half of a 95% interval. With Student's t, since a bootstrap of a handful of patients is far too narrow."""
     freedom = len(without_each) - 1
     if freedom < 1 or np.isnan(without_each).any():
         return None
-    margin = float(stdtrit(freedom, 0.975) * np.sqrt(freedom * without_each.var()))
-    return max(score - margin, 0.0), min(score + margin, 1.0)
+    return float(stdtrit(freedom, 0.975) * np.sqrt(freedom * without_each.var()))

@@ -27,6 +27,7 @@ class Job:
         test: the cases that are scored once, at the end.
         summary: what will be learned from, in a few lines.
         initial_weights: those of `--init`.
+        fingerprints: of the training cases, by name.
     """
 
     plan: Plan
@@ -34,6 +35,12 @@ class Job:
     test: Sequence[Case]
     summary: str
     initial_weights: Weights | None
+    fingerprints: Mapping[str, Fingerprint]
+
+    @property
+    def in_pixels(self) -> bool:
+        """Whether no training scan has a spacing."""
+        return all(case.traits.in_pixels for case in self.fingerprints.values())
 
 
 def prepare_job(
@@ -58,10 +65,13 @@ def prepare_job(
         lines.append("inference.one_piece is emptied, so no piece is removed. Set find_one_piece to false to keep it.")
     for purpose, cases in {"for validation": dataset.validation, "for the final score": test}.items():
         lines += [f"Not trained on: {len(cases)} case(s) {purpose}."] if cases else []
-    if request.init and (test or dataset.validation):
-        lines.append("Their score is too high if the --init bundle was trained on these patients.")
+    if request.init and (test or dataset.validation or plan.folds):
+        lines.append("Any score is too high if the --init bundle was trained on the patients who are scored.")
     weights = _weights_that_fit(request.init, plan) if request.init else None
-    return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights)
+    by_name = {case.name: found for case, found in zip(dataset.cases, fingerprints)}
+    if plan.folds and len({case.patient for case in dataset.cases if Kind.MASK in by_name[case.name].kinds}) < 2:
+        raise InputError("cross-validation needs masks or slices of two patients or more; leave out --folds")
+    return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights, by_name)
 
 
 def _split(dataset: Dataset, found: Mapping[str, Fingerprint], settings: Mapping) -> tuple[Dataset, tuple[Case, ...]]:

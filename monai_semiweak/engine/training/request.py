@@ -28,6 +28,7 @@ class Request(Settings):
 
     Attributes:
         validation, holdout: shares of the annotated patients, to choose a checkpoint and to give a score.
+        folds: of cross-validation, which takes half of the budget.
         dims: whether the network sees slices or volumes.
         network: a name, or a definition as in a MONAI config, instead of the planner's network.
         method_options: by method, laid over the options of each of its stages.
@@ -44,6 +45,7 @@ class Request(Settings):
     seed: int | None = Field(default=None, ge=0)
     validation: float | None = Field(default=None, ge=0, lt=1)
     holdout: float | None = Field(default=None, ge=0, lt=1)
+    folds: int | None = Field(default=None, ge=2)
     dims: Literal[2, 3] | None = None
     network: str | dict[str, Any] | None = None
     method_options: dict[str, dict[str, Any]] = {}
@@ -90,12 +92,14 @@ class Request(Settings):
             "seed": self.seed,
             "validation_share": self.validation,
             "holdout_share": self.holdout,
+            "folds": self.folds,
         }
         return {name: value for name, value in asked.items() if value is not None}
 
     def new_plan(self, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device) -> Plan:
         dims = self.dims or self.definition.get("spatial_dims")
-        plan = make_plan(dataset, cases, self.method or "auto", self.budget or DEFAULT_BUDGET, device, dims)
+        budget = _final_share(self.budget or DEFAULT_BUDGET, self.folds)
+        plan = make_plan(dataset, cases, self.method or "auto", budget, device, dims)
         if self.preset:
             plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
         if self.init:
@@ -112,9 +116,10 @@ class Request(Settings):
                 raise InputError(f"this run has {name} {own}, not {value}; choose a new folder for that")
         if self.dims and plan.spatial_dims != self.dims:
             raise InputError(f"this run is {plan.spatial_dims}D, not {self.dims}D; choose a new folder for that")
+        budget = _final_share(self.budget, self.folds or plan.folds) if self.budget else plan.budget
         if self.method not in (None, plan.method):
-            plan = with_method(plan, self.method, self.budget or plan.budget)
-        plan = plan.changed(self.settings | ({"budget": self.budget.model_dump()} if self.budget else {}))
+            plan = with_method(plan, self.method, budget)
+        plan = plan.changed(self.settings | {"budget": budget.model_dump()})
         return self._adjusted(plan if resumed else plan.changed({"failures": ()}))
 
     def _adjusted(self, plan: Plan) -> Plan:
@@ -123,3 +128,10 @@ class Request(Settings):
         plan = with_options(plan, self.method_options).changed(self.changes)
         plan.check_trainable()
         return plan
+
+
+def _final_share(budget: Budget, folds: int | None) -> Budget:
+    """What cross-validation leaves for the model that is kept."""
+    if not folds:
+        return budget
+    return Budget(steps=max(budget.steps // 2, 1)) if budget.steps else Budget(minutes=(budget.minutes or 0) / 2)

@@ -14,14 +14,18 @@ from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.data.patches.cache import cache_cases
 from monai_semiweak.engine.checkpoint import Checkpoint
+from monai_semiweak.engine.evaluation.accuracy import Accuracy
 from monai_semiweak.engine.evaluation.validation import Estimate, estimate
 from monai_semiweak.engine.inference.loading import load_plan
 from monai_semiweak.engine.inference.notices import say_failures
+from monai_semiweak.engine.inference.review.training_scans import TrainingScans
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.planning.amount import AnnotationAmount
 from monai_semiweak.engine.planning.summary import describe
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.training import distributed
 from monai_semiweak.engine.training.folder_lock import check_available, hold_folder
+from monai_semiweak.engine.training.folds import cross_validate
 from monai_semiweak.engine.training.job import Job, prepare_job
 from monai_semiweak.engine.training.request import Request
 from monai_semiweak.engine.training.resuming import continued, starting_point
@@ -36,11 +40,15 @@ VALIDATION, HELD_OUT = "Validation cases, which also chose the checkpoint", "Hel
 
 @dataclass(frozen=True)
 class Result:
-    """`scores` are on cases that were not trained on, under `VALIDATION` and `HELD_OUT`."""
+    """`scores` are on cases that were not trained on, under `VALIDATION` and `HELD_OUT`. `accuracy` is the folds'."""
 
     folder: RunFolder
     plan: Plan
     scores: dict[str, Estimate] = field(default_factory=dict)
+
+    @property
+    def accuracy(self) -> Accuracy | None:
+        return Accuracy.load(self.folder.root)
 
 
 def train(
@@ -67,7 +75,7 @@ def train(
         test: cases to score once, at the end.
         cache: a folder for preprocessed cases that outlives the run. By default they are deleted when it finishes.
         on_plan: hears the plan before it is run.
-        on_step: hears the share of the budget that is spent, and may raise to stop the run.
+        on_step: hears the share of the budget that is spent, a fold's during a fold, and may raise to stop the run.
         handlers: MONAI handlers, attached to each stage's engine.
     """
     device = distributed.join(device)
@@ -92,8 +100,8 @@ def train(
         publish(folder, job.plan)
         if plan_only:
             logger.info(f"Edit {folder.plan} as you like, then run the same command with --resume for --plan-only.")
-        stages = partial(Stages, state, folder=folder, device=device, on_step=on_step, handlers=handlers)
-        result = Result(folder, job.plan) if plan_only else _run(job, state, folder, cache, publish, stages)
+        stages = partial(Stages, device=device, on_step=on_step, handlers=handlers)
+        result = Result(folder, job.plan) if plan_only else _run(job, state, folder, device, cache, publish, stages)
     return distributed.share(result)
 
 
@@ -111,7 +119,7 @@ def _finished(folder: RunFolder, plan: Plan) -> Result | None:
 
 def _announce(job: Job, device: torch.device) -> None:
     logger.info("\n".join(filter(None, [job.plan.note, job.summary])))
-    logger.info("\n".join(f"{name + ':':9}{line}" for name, line in describe(job.plan, device).items()))
+    logger.info("\n".join(f"{name + ':':11}{line}" for name, line in describe(job.plan, device, job.in_pixels).items()))
     if distributed.processes() > 1:
         logger.info(f"Each of {distributed.processes()} processes draws such a batch.")
 
@@ -120,6 +128,7 @@ def _run(
     job: Job,
     state: Checkpoint,
     folder: RunFolder,
+    device: torch.device,
     cache: Path | None,
     publish: Callable[[RunFolder, Plan], None],
     stages: Callable[..., Stages],
@@ -129,19 +138,24 @@ def _run(
     if not any(case.stored.anchors for case in cases):
         raise InputError(NOTHING_TO_START_FROM)
     validation = cache_cases(job.dataset.validation[: plan.max_validation_cases], plan.preprocessing, cache)
-    model = stages(cases, validation).train()
+    accuracy, worst = cross_validate(job, state, cases, folder, device, stages) if plan.folds else (None, [])
+    model = stages(state, cases, validation, folder).train()
+    (folder.root / Accuracy.PATH).unlink(missing_ok=True)
+    scans = TrainingScans.of([case.traits for case in job.fingerprints.values()])
+    for found in filter(None, (scans, AnnotationAmount.of(job.dataset, job.fingerprints), accuracy)):
+        found.save(folder.root)
     publish(folder, model.plan)
 
     groups = {VALIDATION: job.dataset.validation, HELD_OUT: job.test}
     scores = {title: estimate(model, group) for title, group in groups.items() if group}
     for title, score in scores.items():
-        logger.info(f"{title}: {score}; pooled mIoU {100 * score.miou:.1f}.")
+        logger.info(f"{title}: {score}.")
+    if accuracy:
+        logger.info("\n  ".join(accuracy.lines))
     # Matplotlib takes a while to load, and a refused or finished run never needs it.
     from monai_semiweak.engine.training.report import write_report
 
-    write_report(
-        folder.report, model, data=job.summary, history=state.history, scores=scores, cases=cases, validation=validation
-    )
+    write_report(folder.report, model, job, history=state.history, scores=scores, accuracy=accuracy, worst=worst)
     shutil.rmtree(folder.cache, ignore_errors=True)
     state.finished, state.scores = True, {title: asdict(score) for title, score in scores.items()}
     state.save(folder.checkpoint)
