@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +15,15 @@ from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.networks import Segmenter
+
+
+class Prediction(NamedTuple):
+    """`labels` are class numbers on the scan's own grid. `grid` leads there from that of the others, the model's."""
+
+    labels: np.ndarray
+    probabilities: Tensor
+    image: Tensor
+    grid: Grid
 
 
 class Model:
@@ -34,14 +44,23 @@ class Model:
         image = torch.tensor(image) if isinstance(image, np.ndarray) else image
         return self.inferer(image[None], self.network)[0]
 
-    def labels(self, image: Tensor | np.ndarray, grid: Grid | None = None) -> np.ndarray:
-        """Class numbers, from a preprocessed image: on the model's grid, or on the scan's if `grid` leads there."""
+    def labels(self, image: Tensor | np.ndarray) -> np.ndarray:
+        """Class numbers on the model's grid, from a preprocessed image."""
         shape = tuple(image.shape[1:])
-        labels = (grid or Grid((0, 1, 2), (), shape, shape)).labels(self.probabilities(image))
-        if self.plan.inference.one_piece:
-            labels[stray_pieces(labels, self.plan.inference.one_piece)] = 0
-        return labels
+        return self._likeliest(self.probabilities(image), Grid((0, 1, 2), (), shape, shape))
+
+    def predict(self, scan: Scan) -> Prediction:
+        """Every door predicts a scan through this, so that a bundle's config can replace its steps."""
+        image, grid = self.plan.preprocessing(scan)
+        probabilities = self.probabilities(image)
+        return Prediction(self._likeliest(probabilities, grid), probabilities, image, grid)
 
     def segment(self, scan: Scan) -> np.ndarray:
         """Class numbers on the scan's own grid."""
-        return self.labels(*self.plan.preprocessing(scan))
+        return self.predict(scan).labels
+
+    def _likeliest(self, probabilities: Tensor, grid: Grid) -> np.ndarray:
+        labels = grid.labels(probabilities)
+        if self.plan.inference.one_piece:
+            labels[stray_pieces(labels, self.plan.inference.one_piece)] = 0
+        return labels
