@@ -35,7 +35,7 @@ LAYERS = {
         {"patches", "drawing", "budgets", "splits", "phantoms"},
         {"layouts", "classes_by_slice"},
         {"manifest"},
-        {"originals"},
+        {"originals", "positions"},
         {"formats"},
         {"dataset"},
         {"scan"},

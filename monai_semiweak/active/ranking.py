@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -14,6 +15,7 @@ from tqdm import tqdm
 
 from monai_semiweak.active.stack import Stack, annotated_slices
 from monai_semiweak.data.dataset import Case
+from monai_semiweak.data.positions import position_of
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
 
@@ -25,12 +27,18 @@ MAX_CANDIDATES, MAX_TO_COVER = 8192, 2048
 
 @dataclass(frozen=True)
 class Suggestion:
-    """Slice `index` along `axis` of the case's file. `score` is its worth, as a share of the first suggestion's."""
+    """Slice `index` along `axis` of the case's file.
+
+    Attributes:
+        score: its worth, as a share of the first suggestion's.
+        position: where a viewer shows it, as in `S 12.5 mm`. Viewers may number slices otherwise than the file.
+    """
 
     case: str
     axis: int
     index: int
     score: float
+    position: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +56,10 @@ class Profile:
     looks: Tensor
     need: Tensor
     done: Tensor
+    positions: Sequence[str]
+
+    def suggestion(self, index: int, score: float) -> Suggestion:
+        return Suggestion(self.case, self.axis, index, score, self.positions[index])
 
 
 def suggest(
@@ -89,7 +101,8 @@ def profile(case: Case, model: Model | None = None, axis: int | None = None) -> 
     else:
         need = torch.stack([one.float().flatten(1).std(1, correction=0).mean() for one in image])
     done = annotated_slices(annotation.drawn, stack.axis)
-    return Profile(case.name, stack.axis, looks[stack.nearest], need[stack.nearest], torch.from_numpy(done))
+    positions = [position_of(scan, stack.axis, index) for index in range(len(done))]
+    return Profile(case.name, stack.axis, looks[stack.nearest], need[stack.nearest], torch.from_numpy(done), positions)
 
 
 def rank(profiles: Sequence[Profile], seed: int = 0, *, shuffled: bool = False) -> Iterator[Suggestion]:
@@ -100,11 +113,11 @@ def rank(profiles: Sequence[Profile], seed: int = 0, *, shuffled: bool = False) 
     if not profiles:
         return
     rng = np.random.default_rng(seed)
-    places = [(one.case, one.axis, index) for one in profiles for index in range(len(one.done))]
+    places = [partial(one.suggestion, index) for one in profiles for index in range(len(one.done))]
     looks, need, done = (torch.cat([getattr(one, name) for one in profiles]) for name in ("looks", "need", "done"))
     candidates = rng.permutation(np.flatnonzero(~done.numpy()))[:MAX_CANDIDATES]
     if shuffled or not len(candidates):
-        yield from (Suggestion(*places[n], 1.0) for n in map(int, candidates))
+        yield from (places[n](1.0) for n in map(int, candidates))
         return
     targets = candidates[:MAX_TO_COVER]
     distances = torch.cdist(looks[candidates], looks[targets]).square_()
@@ -118,7 +131,7 @@ def rank(profiles: Sequence[Profile], seed: int = 0, *, shuffled: bool = False) 
         worth = need[candidates] * ((similarity - covered).relu_() @ need[targets])
         best = int(worth.masked_fill(~left, -1).argmax())
         first = first or float(worth[best]) or 1.0
-        yield Suggestion(*places[int(candidates[best])], float(worth[best]) / first)
+        yield places[int(candidates[best])](float(worth[best]) / first)
         left[best], covered = False, covered.maximum(similarity[best])
 
 

@@ -19,10 +19,10 @@ from monai_semiweak.data.scan import Scan
 def table(suggestions: Sequence[Suggestion]) -> str:
     width = max(len("Case"), *(len(one.case) for one in suggestions))
     rows = (
-        f"{rank:4}  {one.case:{width}}  {AXES[one.axis]:4}  {one.index:5}  {one.score:5.2f}"
+        f"{rank:4}  {one.case:{width}}  {AXES[one.axis]:4}  {one.index:5}  {one.score:5.2f}  {one.position}"
         for rank, one in enumerate(suggestions, 1)
     )
-    return "\n".join([f"Rank  {'Case':{width}}  Axis  Slice  Worth", *rows])
+    return "\n".join([f"Rank  {'Case':{width}}  Axis  Slice  Worth  Position", *rows])
 
 
 def draw(suggestions: Sequence[Suggestion], dataset: Dataset, path: Path) -> int:
@@ -40,5 +40,5 @@ def _tile(case: Case, suggestion: Suggestion, rank: int) -> Tile:
     flat = Scan(voxels[None], scan.affine[:, [*order, 3]])
     tile = tiles_of(case, flat, annotation.crop(plane).transpose(order))[0]
     # Tiles of one style keep their order on the sheet.
-    title = f"{rank}. {tile.title}  {AXES[suggestion.axis]} {suggestion.index}"
+    title = f"{rank}. {tile.title}  {suggestion.position}"
     return replace(tile, title=title, style=(Kind.MASK, False))

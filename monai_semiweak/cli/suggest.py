@@ -42,5 +42,6 @@ def suggest(
         click.echo("Every slice is annotated.")
         return
     click.echo(report.table(suggestions))
+    click.echo("In a viewer, go by the position: 3D Slicer may count a scan's slices from the other end.")
     if not no_sheet:
         click.echo(f"Contact sheet (the first {report.draw(suggestions, dataset, sheet)}): {sheet}")

@@ -60,6 +60,16 @@ def test_uncertainty_goes_where_the_model_is_unsure(spacing):
     assert LOOKS[best.index] == 2
 
 
+def test_a_position_names_the_same_slice_whichever_way_the_file_counts():
+    scan, annotation = case(affine=np.diag([-1.0, 1, 3, 1])).load()
+    backwards = Scan(
+        scan.voxels[..., ::-1].copy(), np.array([[-1.0, 0, 0, 0], [0, 1, 0, 0], [0, 0, -3, 33], [0, 0, 0, 1]])
+    )
+    for stored in scan, backwards:
+        positions = [one.position for one in suggest([Case("a", lambda s=stored: (s, annotation), "a")], 3)]
+        assert [LOOKS[round(float(position.split()[1]) / 3)] for position in positions] == [0, 1, 2]
+
+
 def test_thick_slices_are_suggested_along_their_own_axis():
     assert suggest([case(affine=np.diag([1.0, 4, 1, 1]))], 1)[0].axis == 1
     assert suggest([case()], 1, axis=0)[0].axis == 0
@@ -76,8 +86,9 @@ def test_the_command_ranks_a_plain_folder_and_draws_it(tmp_path):
         write_scan(case(name).load()[0], tmp_path / "scans" / f"{name}.nii.gz")
     command = ["suggest", str(tmp_path / "scans"), "--count", "3", "--sheet", str(tmp_path / "sheet.png")]
     result = CliRunner().invoke(main, command)
-    header, *rows, _ = (line.split() for line in result.output.splitlines())
-    assert header == ["Rank", "Case", "Axis", "Slice", "Worth"]
+    header, *rows, _, _ = (line.split() for line in result.output.splitlines())
+    assert header == ["Rank", "Case", "Axis", "Slice", "Worth", "Position"]
+    assert [row[5:] for row in rows] == [["S", f"{row[3]}.0", "mm"] for row in rows]
     assert [(row[0], row[2], LOOKS[int(row[3])]) for row in rows] == [("1", "k", 0), ("2", "k", 1), ("3", "k", 2)]
     # The three tiles show the square further and further to the right.
     tiles = np.array_split(np.asarray(Image.open(tmp_path / "sheet.png").convert("L"))[60], 3)
