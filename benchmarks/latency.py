@@ -2,7 +2,7 @@
 
     python benchmarks/latency.py BUNDLE IMAGES
 
-It starts the real server, so it needs the `label` extra. IMAGES is only read.
+It starts the real server, so it needs `semiweak serve --install`. IMAGES is only read.
 """
 
 import argparse

@@ -7,6 +7,15 @@ import click
 from monai_semiweak.errors import InputError
 
 
+def _install(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        from monai_semiweak.label.install import install
+
+        install()
+        click.echo("MONAI Label is installed. Start the server with: semiweak serve FOLDER")
+        context.exit()
+
+
 @click.command()
 @click.argument("studies", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
 @click.option("--classes", default="", metavar="A,B", help="The structures to outline. Needed only the first time.")
@@ -17,6 +26,14 @@ from monai_semiweak.errors import InputError
 @click.option("--host", default="127.0.0.1", help="Any other opens the scans to the network, with no password.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A web viewer that may use the server.")
 @click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+@click.option(
+    "--install",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_install,
+    help="Install the part of MONAI Label that the server needs, and exit.",
+)
 def serve(
     studies: Path,
     classes: str,
@@ -30,7 +47,7 @@ def serve(
 ) -> None:
     """Serve the scans in STUDIES to 3D Slicer, through MONAI Label: annotate a slice, train, be shown the next."""
     if not importlib.util.find_spec("monailabel"):
-        raise InputError("serving needs MONAI Label. Install this package with its extra: pip install '.[label]'")
+        raise InputError("serving needs MONAI Label. Install it with: semiweak serve --install")
     from monai_semiweak.engine.hardware import choose_device
     from monai_semiweak.label import server
     from monai_semiweak.label.workspace import Workspace
