@@ -22,6 +22,7 @@ _SLICER_FIELD = re.compile(rb"\nSegment(0|ation)_\w+:=")
 _NAMED_SEGMENT = re.compile(rb"\nSegment\d+_Name:=(?!Segment_\d)")
 # Storage classes, which a DICOM file declares in its first bytes.
 _SEGMENTATION = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.66\.[47]")
+_RTSTRUCT = re.compile(rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\.481\.3(?!\d)")
 # Presentation states, derived objects, reports, documents, radiotherapy objects, and the DICOMDIR.
 _NO_SLICE = re.compile(rb"1\.2\.840\.10008\.(5\.1\.4\.1\.1\.(11|66|88|104|481\.[2-9])|1\.3\.10)(?!\d)")
 
@@ -44,11 +45,15 @@ def is_litter(path: Path) -> bool:
 
 
 def is_segmentation(path: Path) -> bool:
-    """Whether `path` holds named segments: a Slicer segmentation or a DICOM SEG."""
+    """Whether `path` holds named segments: a Slicer segmentation, a DICOM SEG or an RTSTRUCT."""
     if ending(path) not in (SLICER, ".nrrd"):
-        return bool(_SEGMENTATION.search(_dicom_header(path)))
+        return bool(_SEGMENTATION.search(_dicom_header(path))) or is_rtstruct(path)
     marker = _SLICER_FIELD if ending(path) == SLICER else _NAMED_SEGMENT
     return bool(marker.search(_first_bytes(path, 2**16).partition(b"\n\n")[0]))
+
+
+def is_rtstruct(path: Path) -> bool:
+    return bool(_RTSTRUCT.search(_dicom_header(path)))
 
 
 def is_dicom_slice(path: Path) -> bool:
@@ -61,7 +66,7 @@ def is_dicom_slice(path: Path) -> bool:
 
 def _dicom_header(path: Path) -> bytes:
     start = _first_bytes(path, 256) if ending(path) in ("", *DICOM) else b""
-    return start if start[128:132] == b"DICM" else b""
+    return start if start[128:132] == b"DICM" or ending(path) in DICOM else b""  # old programs write no preamble
 
 
 def _first_bytes(path: Path, count: int) -> bytes:

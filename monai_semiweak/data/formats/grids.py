@@ -92,13 +92,24 @@ def align_channel(scan: Scan, like: Scan, *, by_index: bool) -> np.ndarray:
 
 
 def align_labels(
-    labels: Scan, like: Scan, *, unannotated: int, background: int | None, cropped: bool, by_index: bool
+    labels: Scan, like: Scan, *, unannotated: int, background: int | None, cropped: bool, by_index: bool | None
 ) -> np.ndarray:
     """Class numbers on `like`'s grid. Beyond its extent a `cropped` map is background, any other unannotated."""
     source = labels.voxels[0]
-    matrix = index_map(labels, like, cropped=cropped, by_index=by_index)
+    matrix = index_map(labels, like, cropped=cropped, by_index=bool(by_index))
     if labels.shape == like.shape and np.array_equal(matrix, np.eye(4)):
         return source
+    alike = labels.shape == like.shape and np.allclose(labels.spacing, like.spacing, rtol=1e-3)
+    if (
+        by_index is None
+        and alike
+        and not np.array_equal(matrix, index_map(labels, like, cropped=cropped, by_index=True))
+    ):
+        raise InputError(
+            f"{_describe(labels)} has the size and spacing of {_describe(like)}, but lies elsewhere\n"
+            "If it lost its position when it was saved, set alignment to index, which pairs the two voxel by voxel. "
+            "If both positions are right, set alignment to position."
+        )
     empty = unannotated if background is None else background
     aligned = _pull(source, matrix, like.shape, empty if cropped else unannotated)
     if not _on_lattice(matrix, labels.shape):

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.formats.files import ITK, ending, is_segmentation
+from monai_semiweak.data.formats.files import ITK, ending, is_rtstruct, is_segmentation
 from monai_semiweak.data.formats.folders import is_picture
 from monai_semiweak.data.formats.grids import align_labels
 from monai_semiweak.data.formats.guards import reading
@@ -25,15 +25,17 @@ def read_labels(
     unannotated: Collection[int] = (),
     priority: Sequence[str] = (),
     *,
-    by_index: bool = False,
+    by_index: bool | None = False,
     frame: int | None = None,
+    rename: Mapping[str, str | None] | None = None,
 ) -> np.ndarray:
     """Class numbers of shape `like.shape`, with `len(classes)` where nothing was annotated.
 
     Args:
         unannotated: the values that mean so. With 0 among them, so does what no named segment covers.
         priority: where named segments overlap, the class that comes first here wins.
-        by_index: the layout pairs files of equal shape voxel by voxel, as nnU-Net does.
+        by_index: the layout pairs files of equal shape voxel by voxel, as nnU-Net does. None refuses where it matters.
+        rename: the classes that segments of other names stand for. None leaves a segment out.
         frame: the time point to take, if the file has a fourth axis.
     """
     background = 0 if classes.background else None
@@ -43,7 +45,8 @@ def read_labels(
     else:
         background = None if 0 in unannotated else background
         with reading(path):
-            labels = segments.class_numbers(classes, priority, len(classes) if background is None else background)
+            empty = len(classes) if background is None else background
+            labels = segments.renamed(rename or {}).class_numbers(classes, priority, empty)
     return align_labels(
         labels, like, unannotated=len(classes), background=background, cropped=segments is not None, by_index=by_index
     )
@@ -75,12 +78,14 @@ def segment_names(path: Path) -> dict[str, int]:
     return {} if segments is None else dict(zip(segments.names, segments.distinct_values))
 
 
-def classes_without_segment(path: Path, classes: Classes) -> tuple[str, ...]:
+def classes_without_segment(
+    path: Path, classes: Classes, rename: Mapping[str, str | None] | None = None
+) -> tuple[str, ...]:
     """The foreground classes that a segmentation does not list, even as an empty segment. None for a label map."""
     segments = _read_segments(path)
     if segments is None:
         return ()
-    listed = {match_name(name, classes) for name in segments.names}
+    listed = {match_name(name, classes) for name in segments.renamed(rename or {}).names}
     return tuple(classes.names[n] for n in classes.foreground if n not in listed)
 
 
@@ -88,6 +93,10 @@ def _read_segments(path: Path, like: Scan | None = None) -> Segments | None:
     with reading(path):
         if not is_segmentation(path):
             return None
+        if is_rtstruct(path):
+            from monai_semiweak.data.formats import rtstruct
+
+            return rtstruct.read(path, like)
         if ending(path) in ITK:
             from monai_semiweak.data.formats import slicer
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import colorsys
 import unicodedata
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,12 @@ class Segments:
     def distinct_values(self) -> Sequence[int]:
         """The file's own numbers, or 1, 2, ... where its layers repeat them."""
         return self.values if len(set(self.values)) == len(self.values) else range(1, len(self.names) + 1)
+
+    def renamed(self, names: Mapping[str, str | None]) -> Segments:
+        """Without those whose new name is None."""
+        kept = [(n, new) for n, name in enumerate(self.names) if (new := new_name(name, names)) is not None]
+        values = [self.values[n] for n, _ in kept]
+        return replace(self, names=[new for _, new in kept], values=values, mask=lambda n: self.mask(kept[n][0]))
 
     def label_map(self) -> Scan:
         """A later segment covers an earlier one."""
@@ -72,7 +78,7 @@ class Segments:
         if number is None:
             raise InputError(
                 f"{where} names the segment '{name}', which is none of the classes ({', '.join(classes.names)}). "
-                "Rename it, or declare a class of that name."
+                "Rename it, declare a class of that name, or say under segments which class it is, if any."
             )
         return number
 
@@ -87,6 +93,10 @@ def match_name(name: str, classes: Classes) -> int | None:
         return classes.names.index(name)
     matches = [n for n, other in enumerate(classes.names) if _plain(other) == _plain(name)]
     return matches[0] if len(matches) == 1 else None
+
+
+def new_name(name: str, names: Mapping[str, str | None]) -> str | None:
+    return next((new for old, new in names.items() if _plain(old) == _plain(name)), name)
 
 
 def _plain(name: str) -> str:
