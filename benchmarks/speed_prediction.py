@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from benchmarks.speed_row import Row, Setting
 from benchmarks.speed_scans import CLASSES, organs
 from monai_semiweak.allocator import keep_freed_memory
-from monai_semiweak.data.formats import write_scan
+from monai_semiweak.data.formats import list_images, write_scan
 from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
 from monai_semiweak.engine.inference.model import Model
@@ -103,7 +103,7 @@ class Prediction(Row):
                 after(case)
 
     def results(self, output: None) -> list[np.ndarray]:
-        return [_read(path) for path in sorted(self.out.iterdir())]
+        return [_read(path) for path in list_images(self.out)]
 
     @staticmethod
     def difference(ours: list[np.ndarray], baseline: list[np.ndarray]) -> float:

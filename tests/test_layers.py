@@ -18,7 +18,7 @@ LAYERS = {
         {"losses", "networks", "transforms"},
         {"annotations"},
         {"registry", "settings"},
-        {"allocator", "atomic", "errors", "log", "spreadsheet"},
+        {"allocator", "atomic", "errors", "log", "shipped", "spreadsheet"},
     ],
     "monai_semiweak.engine": [
         {"training"},

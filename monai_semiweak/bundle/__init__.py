@@ -8,7 +8,7 @@ from monai_semiweak.bundle.protocol import Protocol
 from monai_semiweak.bundle.training import train
 from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.inference.loading import load_model
-from monai_semiweak.engine.inference.prediction import FolderPredictor, scans_for
+from monai_semiweak.engine.inference.prediction import FolderPredictor, predict, scans_for
 
 __all__ = [
     "Experiment",
@@ -19,6 +19,7 @@ __all__ = [
     "guard",
     "load_model",
     "model_of",
+    "predict",
     "require_run",
     "retrain",
     "running_bundle",

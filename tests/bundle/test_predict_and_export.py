@@ -83,7 +83,7 @@ def test_a_bad_file_is_named_the_rest_are_predicted_and_nothing_is_overwritten(f
     nib.save(nib.Nifti1Image(np.full((16, 16, 12), np.nan, np.float32), np.eye(4)), images / "Mustermann5.nii")
     result = semiweak("predict", finished.root, images, "--out", tmp_path / "out")
     assert result.exit_code == 1 and "Mustermann3" in result.output and "Mustermann5" in result.output
-    assert len(list((tmp_path / "out").glob("[!.]*"))) == 7
+    assert len(list((tmp_path / "out").glob("*.nii"))) == 7
     assert "--overwrite" in semiweak("predict", finished.root, images, "--out", tmp_path / "out").output
     assert "replace the image" in semiweak("predict", finished.root, images, "--out", images, "--overwrite").output
 

@@ -8,6 +8,7 @@ import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
+import torch
 
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import is_untouched, read_labels, read_scan
@@ -27,7 +28,8 @@ def predict(tmp_path, request):
     (tmp_path / "in").mkdir()
 
     def run(segment=lambda scan: (scan.voxels[0] > 500).astype(np.uint8), **options):
-        model = SimpleNamespace(plan=plan, segment=segment)
+        model = SimpleNamespace(plan=plan, training_scans=None)
+        model.predict = lambda scan: SimpleNamespace(labels=segment(scan), probabilities=torch.ones(2, 1).byte())
         return FolderPredictor(model, scans_for(model, tmp_path / "in"), tmp_path / "out", **options).run()
 
     return run

@@ -17,6 +17,7 @@ DICOM = (".dcm", ".dicom", ".ima")
 ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM, *ANALYZE, *MGH, *GIPL)
 
 _LITTER = ("thumbs.db", "desktop.ini", "__macosx", "dicomdir", "contact_sheet.png", "suggestions.png")
+_RESULTS = re.compile(r"(cases(\.earlier\d*)?\.csv|review(\.earlier\d*)?\.html)")
 _SLICER_FIELD = re.compile(rb"\nSegment(0|ation)_\w+:=")
 # A segmentation renamed to .nrrd still is one, unless its names are Slicer's defaults and so say nothing.
 _NAMED_SEGMENT = re.compile(rb"\nSegment\d+_Name:=(?!Segment_\d)")
@@ -41,7 +42,7 @@ def ending(path: Path) -> str:
 
 def is_litter(path: Path) -> bool:
     """What operating systems and our own commands leave among the scans."""
-    return path.name.startswith(".") or path.name.lower() in _LITTER
+    return path.name.startswith(".") or path.name.lower() in _LITTER or bool(_RESULTS.fullmatch(path.name))
 
 
 def is_segmentation(path: Path) -> bool:

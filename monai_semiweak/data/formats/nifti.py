@@ -45,7 +45,7 @@ def read(path: Path) -> Scan:
     return Scan(np.moveaxis(voxels, -1, 0), _affine(image), path, fourth_axis, _placements(image))
 
 
-def write(scan: Scan, path: Path, description: str) -> None:
+def write(scan: Scan, path: Path, description: str, slope: float | None = None) -> None:
     voxels = scan.voxels[0] if len(scan.voxels) == 1 else np.moveaxis(scan.voxels, 0, -1)
     original = _header_on_same_grid(scan)
     if original is not None and voxels.ndim == 3 and len(original.get_data_shape()) == 2:
@@ -60,6 +60,7 @@ def write(scan: Scan, path: Path, description: str) -> None:
     elif scan.placements:
         image.set_qform(scan.placements[0], "scanner")
         image.set_sform(scan.affine, "aligned")
+    image.header.set_slope_inter(slope, None if slope is None else 0)
     image.header["descrip"] = description
     image.to_filename(path)  # nibabel's gzip level is 1
 

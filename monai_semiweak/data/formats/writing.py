@@ -14,7 +14,7 @@ from monai_semiweak.data.formats.files import DICOM, NIFTI, PICTURES, SLICER, TI
 from monai_semiweak.data.formats.folders import is_dicom
 from monai_semiweak.data.formats.grids import viewer_affine
 from monai_semiweak.data.formats.images import format_module
-from monai_semiweak.data.formats.mark import mark
+from monai_semiweak.data.formats.mark import MODEL_LABELLED, mark
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -70,6 +70,14 @@ def write_labels(
             replace(like, voxels=values, fourth_axis="frames" if len(frames) > 1 else "colours"), partial, description
         )
     return path
+
+
+def write_probabilities(levels: np.ndarray, like: Scan, path: Path) -> None:
+    """(C, i, j, k) or (C, i, j, k, frame) in 255ths, as a NIfTI file that readers scale to between 0 and 1."""
+    from monai_semiweak.data.formats import nifti
+
+    with atomic(path) as partial:
+        nifti.write(replace(like, voxels=levels, affine=viewer_affine(like)), partial, MODEL_LABELLED, 1 / 255)
 
 
 def write_scan(scan: Scan, path: Path) -> None:

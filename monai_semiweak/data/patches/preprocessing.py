@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
@@ -143,9 +144,22 @@ class Grid:
         return annotation.transpose(self.axes).flip(self.flips).resize(self.shape)
 
     def labels(self, probabilities: Tensor) -> np.ndarray:
-        """The likeliest class on the scan's own grid, from (C, *shape), a slab at a time to bound the memory."""
-        depth, *plane = self.oriented
+        """The likeliest class on the scan's own grid, from (C, *shape)."""
         labels = np.empty(self.oriented, np.min_scalar_type(len(probabilities)))
+        for slices, slab in self._resized(probabilities):
+            labels[slices] = likeliest(slab).numpy()
+        return self._restored(labels)
+
+    def probabilities(self, probabilities: Tensor) -> np.ndarray:
+        """(C, *shape) on the scan's own grid, in 255ths as they came."""
+        levels = np.empty((len(probabilities), *self.oriented), np.uint8)
+        for slices, slab in self._resized(probabilities):
+            levels[:, slices] = slab.round().numpy()
+        return np.stack([self._restored(channel) for channel in levels])
+
+    def _resized(self, probabilities: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """At the size `oriented`, a slab at a time to bound the memory."""
+        depth, *plane = self.oriented
         positions = ((torch.arange(depth) + 0.5) * self.shape[0] / depth - 0.5).clamp(0, self.shape[0] - 1)
         step = max(SLAB_VALUES // (len(probabilities) * max(math.prod(plane), math.prod(self.shape[1:]))), 1)
         for start in range(0, depth, step):
@@ -155,9 +169,11 @@ class Grid:
                 slab = torch.lerp(slab.float(), probabilities[:, at.ceil().long()].float(), at.frac()[:, None, None])
             if tuple(plane) != self.shape[1:]:
                 slab = F.interpolate(slab.float(), plane, mode="bilinear")
-            labels[start : start + step] = likeliest(slab).numpy()
-        labels = np.flip(labels, self.flips).transpose(np.argsort(self.axes))
-        return self.flattening.undo(labels) if self.flattening else labels
+            yield slice(start, start + step), slab
+
+    def _restored(self, array: np.ndarray) -> np.ndarray:
+        array = np.flip(array, self.flips).transpose(np.argsort(self.axes))
+        return self.flattening.undo(array) if self.flattening else array
 
 
 def in_hounsfield_units(sample: np.ndarray) -> bool:

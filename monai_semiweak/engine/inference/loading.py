@@ -6,10 +6,12 @@ import torch
 from torch import nn
 
 from monai_semiweak.engine.inference.model import Model
+from monai_semiweak.engine.inference.review.training_scans import TrainingScans
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.weights import load_weights
 from monai_semiweak.errors import InputError
+from monai_semiweak.shipped import pretrained_bundles
 
 
 def load_plan(bundle: Path | str) -> Plan:
@@ -26,4 +28,7 @@ def load_network(bundle: Path | str, network: nn.Module | None = None) -> nn.Mod
 
 
 def load_model(bundle: Path | str, device: torch.device | str | None = None, network: nn.Module | None = None) -> Model:
-    return Model(load_plan(bundle), load_network(bundle, network), device)
+    """`bundle` is a folder, or else the name of a pretrained model that comes with the package."""
+    if not RunFolder(Path(bundle)).plan.is_file():
+        bundle = pretrained_bundles().get(str(bundle), bundle)
+    return Model(load_plan(bundle), load_network(bundle, network), device, TrainingScans.load(bundle))

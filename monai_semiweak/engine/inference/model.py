@@ -12,6 +12,7 @@ from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.inference.components import stray_pieces
 from monai_semiweak.engine.inference.frozen_network import freeze
+from monai_semiweak.engine.inference.review.training_scans import TrainingScans
 from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.networks import Segmenter
@@ -25,12 +26,22 @@ class Prediction(NamedTuple):
     image: Tensor
     grid: Grid
 
+    def scan_probabilities(self) -> np.ndarray:
+        """(C, i, j, k) on the scan's own grid, from 0 to 1."""
+        return self.grid.probabilities(self.probabilities) / np.float32(255)
+
 
 class Model:
     """A trained network with its plan: all that it takes to segment a scan. It keeps its own copy of the weights."""
 
-    def __init__(self, plan: Plan, network: nn.Module, device: torch.device | str | None = None) -> None:
-        self.plan, self.device = plan, choose_device(device)
+    def __init__(
+        self,
+        plan: Plan,
+        network: nn.Module,
+        device: torch.device | str | None = None,
+        training_scans: TrainingScans | None = None,
+    ) -> None:
+        self.plan, self.device, self.training_scans = plan, choose_device(device), training_scans
         self.network = freeze(network, self.device)
         self.inferer = VolumeInferer(**plan.inferer_arguments)
 
