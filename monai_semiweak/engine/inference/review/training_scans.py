@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from monai_semiweak.engine.bundle_file import BundleFile
-from monai_semiweak.engine.inference.review.traits import ASPECTS, Traits
+from monai_semiweak.engine.inference.review.traits import FEATURES, Traits
 from monai_semiweak.log import counted
 from monai_semiweak.settings import Settings
 
@@ -18,7 +19,8 @@ RARE = 0.1
 # How many scans it takes to say what they look like, and how much they vary.
 LEAST_FOR_LOOKS, LEAST_FOR_LIMIT = 3, 8
 # No feature is trusted to be steadier than this.
-LEAST_SPREAD = 0.02
+LEAST_SPREAD = 0.01
+SCANS_AN_AXIS, MOST_AXES = 4, 12
 # A scan is unlike the others at this multiple of the distance that nine in ten of them stay within.
 MARGIN = 1.5
 
@@ -46,28 +48,45 @@ class Geometry(Settings):
 
 
 class Looks(Settings):
-    """The median and spread of `Traits.looks`."""
+    """A normal distribution of `Traits.looks`, of all channels together.
 
-    centre: list[list[float]]
-    spread: list[list[PositiveFloat]]
+    Its covariance is that of the principal `axes`, each as long as its standard deviation, plus `spread` squared.
+    """
+
+    centre: list[float]
+    spread: list[PositiveFloat]
+    axes: list[list[float]]
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if not np.shape(self.centre) == np.shape(self.spread) == (len(self.centre), sum(ASPECTS)):
-            raise ValueError(f"centre and spread need {sum(ASPECTS)} numbers for each channel")
+        if len(self.centre) % FEATURES or any(len(row) != len(self.centre) for row in (self.spread, *self.axes)):
+            raise ValueError(f"centre, spread and each of the axes need {FEATURES} numbers for each channel")
         return self
 
     @classmethod
     def of(cls, looks: np.ndarray) -> Looks:
-        centre = np.median(looks.astype(float), 0)
-        # Of a normal distribution, four fifths lie within 1.28 standard deviations.
-        spread = np.hypot(np.quantile(abs(looks - centre), 0.8, axis=0) / 1.28, LEAST_SPREAD)
-        return cls(centre=centre.round(3).tolist(), spread=spread.round(3).tolist())
+        looks = looks.reshape(len(looks), -1).astype(float)
+        offsets = abs(looks - np.median(looks, 0))
+        oddity = (offsets / np.hypot(np.quantile(offsets, 0.8, axis=0), LEAST_SPREAD)).mean(1)
+        looks = looks[oddity <= np.quantile(oddity, 1 - RARE, method="higher")]
+        _, lengths, directions = np.linalg.svd((looks - looks.mean(0)) / np.sqrt(len(looks) - 1), full_matrices=False)
+        # With an axis for every few scans, no scan's own features can be told from them.
+        axes = (lengths[:, None] * directions)[: min(len(looks) // SCANS_AN_AXIS, MOST_AXES)]
+        # Few scans show few of the ways in which scans vary, so each feature keeps some variance of its own.
+        variance = looks.var(0, ddof=1)
+        rest = variance - (axes**2).sum(0) + variance * SCANS_AN_AXIS / len(looks)
+        centre, spread = looks.mean(0), np.sqrt(rest + LEAST_SPREAD**2)
+        return cls(centre=centre.round(3).tolist(), spread=spread.round(3).tolist(), axes=axes.round(3).tolist())
+
+    @cached_property
+    def _precision(self) -> np.ndarray:
+        axes = np.reshape(self.axes, (-1, len(self.centre)))
+        return np.linalg.inv(axes.T @ axes + np.diag(np.square(self.spread)))
 
     def distance(self, looks: np.ndarray) -> np.ndarray:
-        """Of (..., channels, features), in spreads. Each aspect counts the same, however many features it has."""
-        squares = (((looks - self.centre) / self.spread) ** 2).mean(-2)
-        return np.sqrt(np.average(squares, -1, np.repeat(np.divide(1, ASPECTS), ASPECTS)))
+        """Mahalanobis's, of (..., channels, features), scaled to about 1 for a usual scan."""
+        offsets = looks.reshape(*looks.shape[:-2], -1) - self.centre
+        return np.sqrt((offsets @ self._precision * offsets).mean(-1))
 
 
 class TrainingScans(BundleFile):

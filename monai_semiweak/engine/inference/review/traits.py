@@ -16,8 +16,8 @@ from monai_semiweak.data.scan import Scan
 
 SLICES, SIDE, CELLS, LAGS = 6, 40, 4, (1, 3, 9)
 QUANTILES = np.array([0.005, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.995])
-# How many features tell of contrast, of texture, of layout, and of the balance between channels.
-ASPECTS = (len(QUANTILES) - 2, 1 + len(LAGS), CELLS**2, 1)
+# A channel's features tell of contrast, texture, symmetry and depth, layout, its edges, and its share of the signal.
+FEATURES = len(QUANTILES) - 2 + 1 + len(LAGS) + 3 + CELLS**2 + 1 + 1
 AIR = -1000
 
 
@@ -59,11 +59,14 @@ class Traits:
 
         values, beside = scaled(raw), scaled(sample((rows + 1).clip(max=height - 1), (columns + 1).clip(max=width - 1)))
         steps = [values - beside, *(values[..., n:, n:] - values[..., :-n, :-n] for n in LAGS)]
+        steps += [values - np.flip(values, axis) for axis in (1, 2, 3)]
+        edges = np.concatenate([values[..., [0, -1], :], values[..., [0, -1]].swapaxes(-1, -2)], -1).mean((1, 2, 3))
         cells = values.mean(1).reshape(len(raw), CELLS, SIDE // CELLS, CELLS, -1).mean((2, 4)).reshape(len(raw), -1)
         levels = abs(ordered).mean(1, keepdims=True)
         contrast = scaled(quantiles[:, None, None, 1:-1])[:, 0, 0]
         texture = np.log(np.array([abs(step).mean((1, 2, 3)) for step in steps]).T + 1e-3) / 4
-        looks = np.hstack([contrast, texture, cells - cells.mean(1, keepdims=True), levels / (levels.sum() or 1)])
+        layout, edges = cells - cells.mean(1, keepdims=True), np.log(edges[:, None] + 0.01) / 4
+        looks = np.hstack([contrast, texture, layout, edges, levels / (levels.sum() or 1)])
         thick = np.array(scan.shape) > 1
         spacing, extent = np.sort(scan.spacing[thick]), np.sort((scan.spacing * scan.shape)[thick])
         in_pixels = bool((scan.spacing == 1).all() and scan.source and is_picture(scan.source))

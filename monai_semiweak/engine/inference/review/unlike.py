@@ -42,7 +42,7 @@ def _geometry(scan: Traits, training: TrainingScans) -> Iterator[str]:
 
 
 def _looks(scan: Traits, training: TrainingScans, channels: Sequence[str]) -> Iterator[str]:
-    if training.looks is None or len(training.looks.centre) != len(channels):
+    if training.looks is None or len(training.looks.centre) != scan.looks.size:
         return
     distance, limit = training.looks.distance(scan.looks), training.limit or np.inf
     swaps = {}
