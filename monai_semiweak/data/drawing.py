@@ -92,7 +92,7 @@ class Overlay:
         opacities = bytes([0, *[round(255 * OPACITY)] * len(used)])
         count = scan.shape[view.axes[0]]
         return cls(
-            f"{'ijk'[view.axes[0]]} {index}" if count > 1 else "",
+            f"{'ijk'[view.axes[0]]} = {index}" if count > 1 else "",
             _data_url(picture, "jpeg", quality=70),
             _data_url(tint, "png", transparency=opacities, compress_level=3),
         )

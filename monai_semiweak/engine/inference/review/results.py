@@ -31,6 +31,7 @@ from monai_semiweak.spreadsheet import spreadsheet_cell
 TABLE, PAGE = "cases.csv", "review.html"
 _STORED = re.compile(rb'<script id="stored" type="application/json">([^<]*)</script>')
 _UNITS = {"ml": "mL", "mm2": "mm²", "pixels": "pixels"}
+_TAGS = {Flag.UNLIKE: "unlike training", Flag.MISSING: "missing", Flag.SIZE: "unusual size", Flag.PIECES: "in pieces"}
 
 
 class Review(Settings):
@@ -118,6 +119,7 @@ class Review(Settings):
             notes=notes,
             legend=legend(self.classes),
             units=_UNITS,
+            tags=_TAGS,
             number=_number,
             stored=self.model_dump_json().replace("<", "\\u003c"),
         )

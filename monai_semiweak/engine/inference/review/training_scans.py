@@ -130,7 +130,7 @@ class TrainingScans(BundleFile):
 
 
 def spans_text(spans: Sequence[Span]) -> str:
-    return " × ".join(f"{low:g}" if low == high else f"{low:g}–{high:g}" for low, high in spans)
+    return " x ".join(f"{low:g}" if low == high else f"{low:g}-{high:g}" for low, high in spans)
 
 
 def _limit(looks: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from monai_semiweak.engine.plan import Plan
 FACTOR = 2
 # Channels seem swapped if swapping them back leaves less than this share of the distance to the training scans.
 SWAPPED = 0.7
-CT = "it looks like CT, which they are not"
+CT = "its values look like CT"
 
 
 def differences(scan: Traits, plan: Plan, training: TrainingScans | None) -> list[str]:
@@ -25,9 +25,9 @@ def differences(scan: Traits, plan: Plan, training: TrainingScans | None) -> lis
 
 def _modality(scan: Traits, training: TrainingScans) -> Iterator[str]:
     if scan.hounsfield and training.ct_share < RARE:
-        yield CT if scan.air else "it has values well below zero, which they have not"
+        yield CT
     elif not scan.hounsfield and training.ct_share > 1 - RARE:
-        yield "it is not CT in Hounsfield units, as they are"
+        yield "its values are not the Hounsfield units of CT"
 
 
 def _geometry(scan: Traits, training: TrainingScans) -> Iterator[str]:
@@ -79,4 +79,4 @@ def _outside(values: np.ndarray, spans: Sequence[Span]) -> bool:
 
 
 def _sizes(values: np.ndarray) -> str:
-    return " × ".join(f"{float(f'{value:.3g}'):g}" for value in values)
+    return " x ".join(f"{float(f'{value:.3g}'):g}" for value in values)
