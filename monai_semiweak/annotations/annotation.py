@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,13 @@ class Presence:
         return replace(self, region=self.region.along(axes), tight_axes=tight)
 
 
+class Note(NamedTuple):
+    """How annotation was understood, for its owner to read. Cases share the `text`, and each has its own `detail`."""
+
+    text: str
+    detail: str = ""
+
+
 @dataclass(frozen=True, eq=False)
 class Annotation:
     """All that is known about one 2D or 3D image (the thesis's 𝒜ⱼ and Ω, section 6.2).
@@ -60,11 +68,13 @@ class Annotation:
             whose ignore value is C is already an index.
         table: (rows, C), true where a class is a candidate.
         presences: points, boxes and image-level labels. A mask's components are found when a batch is formed.
+        notes: what reading it assumed or left out.
     """
 
     index: np.ndarray
     table: np.ndarray
     presences: tuple[Presence, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @classmethod
     def from_labels(cls, labels: np.ndarray, num_classes: int) -> Annotation:

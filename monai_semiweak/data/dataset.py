@@ -46,9 +46,13 @@ class Case:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`cases` are trained on. `validation` cases only ever choose a checkpoint and give a score."""
+    """`cases` are trained on. `validation` cases only ever choose a checkpoint and give a score.
+
+    `unused` says, in sentences, which files lie beside the data and are not part of it.
+    """
 
     classes: Classes
     channels: tuple[str, ...]
     cases: tuple[Case, ...]
     validation: tuple[Case, ...] = ()
+    unused: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco
 
+from monai_semiweak.data.formats.guards import MAX_VOXELS
 from monai_semiweak.errors import InputError
 
 _FAR = 10  # image sizes; the library's memory grows with a polygon's length
@@ -28,6 +29,8 @@ def fill_polygon(corners: np.ndarray, shape: Sequence[int]) -> tuple[tuple[slice
 
 def fill_runs(counts: str | Sequence[int], width: int, height: int) -> np.ndarray:
     """COCO's run lengths, compressed or plain, as (i, j)."""
+    if width * height > MAX_VOXELS:
+        raise InputError(f"its run lengths claim {width} x {height} pixels, more than the limit of {MAX_VOXELS:,}")
     runs: Any = {"counts": counts, "size": [height, width]}
     with suppress(ValueError, OverflowError):
         runs = runs if isinstance(counts, str) else coco.frPyObjects(runs, height, width)
@@ -35,6 +38,10 @@ def fill_runs(counts: str | Sequence[int], width: int, height: int) -> np.ndarra
         if pixels.sum() == coco.area(runs):  # runs that stop short leave the other pixels undefined
             return pixels
     raise InputError(f"its run lengths do not fit {width} x {height} pixels. Export it again.")
+
+
+def runs_of(pixels: np.ndarray) -> str:
+    return coco.encode(np.asfortranarray(pixels.T, np.uint8))["counts"].decode()
 
 
 def _decoded(runs: Any) -> np.ndarray:

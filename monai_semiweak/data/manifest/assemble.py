@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -13,35 +13,52 @@ from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.manifest.classes import class_number, numbered
 from monai_semiweak.data.manifest.entry import Entry
 from monai_semiweak.data.manifest.loader import Loader
+from monai_semiweak.data.manifest.predictions import Predictions, made_before
 from monai_semiweak.data.manifest.schema import Schema
+from monai_semiweak.data.manifest.stacks import pictures_of
 from monai_semiweak.data.manifest.tables import merge_tables
 from monai_semiweak.errors import InputError
 
 # Joining two people by mistake only makes a split coarser; parting one person's scans leaks.
 _PATIENT = re.compile(
-    r"sub-[a-z0-9]+(?=_|$)|brats-[a-z]+-\d+(?=-\d+$)|.*?(?<![a-z])(?:patient|pat|subject|subj|sub)[-_ ]?\d+",
+    r"sub-[a-z0-9]+(?=_|$)|brats-[a-z]+-\d+(?=-\d+$)|.*?(?<![a-z])(?:patient|pat|subject|subj|sub)[-_ ]?\d+"
+    r"|.+?(?=[-_ .]+(?:slice|frame|z)[-_ ]?\d+)|.*?\d(?=(?:slice|frame)[-_ ]?\d+)",
     re.IGNORECASE,
 )
 
 
-def assemble(manifest: Schema, problems: Mapping[str, str] | None = None) -> Dataset:
-    """Each of `problems`, by case or file, becomes a case that fails to load, so one check reports them all."""
-    classes = numbered(manifest.classes, manifest.background)
+def assemble(manifest: Schema, problems: Mapping[str, str] | None = None, nearby: Iterable[Path] = ()) -> Dataset:
+    """Each of `problems`, by case or file, becomes a case that fails to load, so one check reports them all.
+
+    `nearby` are folders of predictions that the manifest may not name, and that its masks may have come from.
+    """
+    loader = loader_of(manifest)
     for name in manifest.priority:
-        class_number(name, classes)
-    entries, table_problems = merge_tables(manifest, classes)
+        class_number(name, loader.classes)
+    entries, sketches, table_problems = merge_tables(manifest, loader.classes)
     problems = {**table_problems, **(problems or {})}
-    loader = Loader(classes, tuple(manifest.channels), tuple(manifest.priority), manifest.scribble_background)
+    beside = {file.parent for entry in entries.values() for file in entry.label_files()}
+    predictions = Predictions([*manifest.predictions, *nearby, *sorted(beside)])
     cases = {}
     for name, entry in entries.items():
-        cases[name] = Case(name, partial(loader, entry), entry.patient or patient_of(name), _signature(loader, entry))
+        originals = predictions.of(name, entry) if entry.label_files() else []
+        # Predicting again must not make the data look changed.
+        earlier = [one.file.name for file in entry.label_files() for one in made_before(file, originals)]
+        signature = _signature(entry, (loader, sketches[name], earlier))
+        load = partial(loader, entry, sketches[name], originals)
+        cases[name] = Case(name, load, entry.patient or patient_of(name), signature)
     cases |= {name: Case(name, partial(_fail, problem), name) for name, problem in problems.items()}
     validation = tuple(cases.pop(name) for name in dict.fromkeys(manifest.validation))
-    return Dataset(classes, loader.channels, tuple(cases.values()), validation)
+    return Dataset(loader.classes, loader.channels, tuple(cases.values()), validation)
+
+
+def loader_of(manifest: Schema) -> Loader:
+    names = numbered(manifest.classes, manifest.background), tuple(manifest.channels), tuple(manifest.priority)
+    return Loader(*names, manifest.scribble_background, manifest.slices, manifest.version)
 
 
 def patient_of(name: str) -> str:
-    """patient001_frame12 belongs to patient001, and sub-01_ses-02 to sub-01. Any other case is its own patient."""
+    """patient001_frame12 belongs to patient001, sub-01_ses-02 to sub-01, and a_slice03 to a. Others are their own."""
     match = _PATIENT.match(name)
     return match[0] if match else name
 
@@ -50,17 +67,17 @@ def _fail(problem: str) -> NoReturn:
     raise InputError(problem)
 
 
-def _signature(loader: Loader, entry: Entry) -> str | None:
+def _signature(entry: Entry, settings: object) -> str | None:
     try:
         states = [(part.name, (s := part.stat()).st_size, s.st_mtime_ns) for f in entry.files() for part in _parts(f)]
     except OSError:
         return None
-    return hashlib.sha256(repr((loader, entry, states)).encode()).hexdigest()
+    return hashlib.sha256(repr((settings, entry, states)).encode()).hexdigest()
 
 
 def _parts(path: Path) -> Iterator[Path]:
-    """The files that hold an image: a DICOM folder's slices, or a header and its detached voxels."""
-    yield path
+    """The files that hold an image: its slices, or a header and its detached voxels."""
+    yield from pictures_of(path) if "*" in path.name else [path]
     if path.is_dir():
         yield from sorted(path.rglob("*"))
     elif path.suffix.lower() in (".mhd", ".nhdr"):

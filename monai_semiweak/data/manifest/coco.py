@@ -1,79 +1,110 @@
-"""COCO's bounding boxes, for 2D images."""
+"""COCO's boxes, polygons and run lengths, for 2D images."""
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
-from typing import Annotated
 
-from pydantic import ConfigDict, Field
+import numpy as np
+from pydantic import NonNegativeInt
 
-from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.manifest.case_names import CaseNames
-from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.document import read_document
-from monai_semiweak.data.manifest.entry import Box, Entry
-from monai_semiweak.data.manifest.fields import Model
+from monai_semiweak.data.manifest.entry import Entry
+from monai_semiweak.data.manifest.fields import Foreign, Position
+from monai_semiweak.data.manifest.sketches import Shape, Sketch
 from monai_semiweak.errors import InputError
 
-_Pixels = Annotated[float, Field(gt=-0.5, allow_inf_nan=False)]
 
-
-class _Item(Model):
-    model_config = ConfigDict(extra="ignore")
-
-
-class _Image(_Item):
+class _Image(Foreign):
     id: str
     file_name: str
+    width: NonNegativeInt | None = None
+    height: NonNegativeInt | None = None
 
 
-class _Category(_Item):
+class _Category(Foreign):
     id: str
     name: str
 
 
-class _Object(_Item):
+class _Runs(Foreign):
+    size: tuple[NonNegativeInt, NonNegativeInt]
+    counts: list[NonNegativeInt] | str
+
+
+class _Object(Foreign):
     image_id: str
     category_id: str
-    bbox: tuple[_Pixels, _Pixels, _Pixels, _Pixels]
+    bbox: list[Position] | None = None
+    segmentation: list[list[Position]] | list[Position] | _Runs | None = None
 
 
-class _Coco(_Item):
+class Coco(Foreign):
     images: list[_Image]
     categories: list[_Category]
     annotations: list[_Object]
 
+    @property
+    def names(self) -> list[str]:
+        """Of the categories that something has. Exports add one for the whole project."""
+        used = {found.category_id for found in self.annotations}
+        return [category.name for category in self.categories if category.id in used]
 
-def add_coco(path: Path, entries: dict[str, Entry], names: CaseNames, classes: Classes) -> dict[str, str]:
-    """Adds the boxes to `entries`, and returns what is wrong. An image that is listed with no box has `boxes: []`."""
+
+def read_coco(path: Path, entries: dict[str, Entry], names: CaseNames) -> tuple[dict[str, Sketch], dict[str, str]]:
+    """By case, what is drawn, and what is wrong."""
     try:
-        coco = _Coco.parse(read_document(path), path)
+        coco = Coco.parse(read_document(path), path)
         categories = {category.id: category.name for category in coco.categories}
-        cases = {image.id: entries[names.find(image.file_name)] for image in coco.images}
-        if len(cases) < len(coco.images) or len(categories) < len(coco.categories):
-            raise InputError("two images or two categories share an id. Export it again.")
+        cases = {image.id: names.find(_file_of(image, path)) for image in coco.images}
+        if len(set(cases.values())) < len(coco.images) or len(categories) < len(coco.categories):
+            raise InputError("two images or two categories share an id or a case. Export it again.")
     except InputError as error:
-        return {path.name: str(error)}
-    for entry in cases.values():
-        entry.boxes = entry.boxes or []
-    problems = {}
+        return {}, {path.name: str(error)}
+    sketches, problems = {}, {}
+    for image in coco.images:
+        size = (image.width, image.height) if image.width and image.height else None
+        sketches[cases[image.id]] = Sketch(path.name, size, [])
     for number, found in enumerate(coco.annotations, 1):
         try:
             if found.image_id not in cases or found.category_id not in categories:
                 raise InputError("its image_id or category_id is not listed in the file")
-            name, entry = classes.names[class_number(categories[found.category_id], classes)], cases[found.image_id]
-            x, y, width, height = found.bbox
-            box = Box.model_validate({"class": name, "i": _span(x, width), "j": _span(y, height)})
-            entry.boxes = [*(entry.boxes or []), box]
+            case, name = cases[found.image_id], categories[found.category_id]
+            outlines = [] if entries[case].mask else _outlines(found, name, sketches[case])
+            sketches[case].shapes.extend(outlines or [_box(found, name)])
         except InputError as error:
             problems[f"{path.name}, annotation {number}"] = str(error)
-    return problems
+    return sketches, problems
 
 
-def _span(start: float, size: float) -> tuple[int, int]:
-    """The pixels whose centres it covers. COCO measures from the corner of the first pixel."""
-    if size <= 0:
+def _file_of(image: _Image, path: Path) -> str:
+    """With its folder if it lies beside the COCO file, as train and val may each have one of that name."""
+    return f"{path.parent.name}/{image.file_name}" if (path.parent / image.file_name).is_file() else image.file_name
+
+
+def _box(found: _Object, name: str) -> Shape:
+    if not found.bbox or len(found.bbox) != 4 or min(found.bbox[2:]) <= 0:
         raise InputError("its bbox is empty. Remove it.")
-    first, last = math.ceil(start - 0.5), math.ceil(start + size - 0.5) - 1
-    return (first, last) if first <= last else (max(int(start + size / 2), 0),) * 2
+    x, y, width, height = found.bbox
+    return Shape(name, "box", [(x, y), (x + width, y + height)])
+
+
+def _outlines(found: _Object, name: str, sketch: Sketch) -> list[Shape]:
+    parts = found.segmentation
+    if isinstance(parts, _Runs):
+        height, width = parts.size
+        if sketch.size not in (None, (width, height)):
+            raise InputError(f"its run lengths are for {width} x {height} pixels, unlike its image. Export it again.")
+        return [Shape(name, "pixels", [(0, 0), (width, height)], parts.counts)]
+    polygons = [np.array(part) for part in ([parts] if parts and not isinstance(parts[0], list) else parts or [])]
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise InputError("its polygon has an x without a y. Export it again.")
+    polygons = [polygon.reshape(-1, 2) for polygon in polygons if len(polygon) > 4]
+    # Programs for boxes write each as a polygon too.
+    if len(polygons) == 1 and found.bbox and _is_box(polygons[0]):
+        return []
+    return [Shape(name, "polygon", polygon.tolist()) for polygon in polygons]
+
+
+def _is_box(corners: np.ndarray) -> bool:
+    return len(np.unique(corners, axis=0)) == 4 and all(len(np.unique(along)) == 2 for along in corners.T)

@@ -59,6 +59,12 @@ class Model(BaseModel):
             raise InputError(f"{file}:\n" + "\n".join(f"  {line}" for line in explain(error))) from error
 
 
+class Foreign(Model):
+    """Part of another program's file, of which only some keys matter here."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
 def explain(error: ValidationError) -> list[str]:
     lines = []
     for fault in error.errors():
@@ -86,7 +92,7 @@ def _relative(path: Path, info: SerializationInfo) -> str:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | float | Path) else value
+    return [value] if isinstance(value, str | int | float | Path | dict) else value
 
 
 def _slices(example: str) -> WrapValidator:
@@ -103,11 +109,13 @@ def _slices(example: str) -> WrapValidator:
 
 File = Annotated[Path, AfterValidator(_found), PlainSerializer(_relative)]
 Index = Annotated[int, Field(ge=0)]
+Position = Annotated[float, Field(gt=-1e9, lt=1e9)]
 Several = Annotated[list[T], BeforeValidator(_listed)]
 Slices = Annotated[
     Literal["all", "painted"] | dict[Axis, list[Index] | Literal["painted"]],
     _slices("all, painted, {k: painted}, [3, 17] or {i: [40], k: [3, 17]}"),
 ]
+Checked = Annotated[Literal["all"] | dict[Axis, list[Index]], _slices("all, [3, 17] or {i: [40], k: [3, 17]}")]
 Exhaustive = Annotated[
     bool | Literal["all"] | dict[Axis, list[Index] | Literal["marked"]],
     _slices("true, false, all, {k: marked}, [3, 17] or {i: [40], k: [3, 17]}"),

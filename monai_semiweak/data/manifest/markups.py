@@ -1,49 +1,76 @@
-"""3D Slicer's markups (.mrk.json): point lists and ROIs, placed by the scan's geometry."""
+"""3D Slicer's markups (.mrk.json and .fcsv): point lists and ROIs, placed by the scan's geometry."""
 
 from __future__ import annotations
 
+import csv
 import itertools
 import re
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from monai_semiweak.annotations import Region
 from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.formats.folders import is_picture
+from monai_semiweak.data.formats.grids import LPS, viewer_affine
+from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.segments import match_name
+from monai_semiweak.data.manifest.boxes import Placed, between_corners
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.document import read_document
 from monai_semiweak.data.manifest.entry import Markups
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
-_TO_RAS = {"LPS": np.diag([-1.0, -1, 1, 1]), "RAS": np.eye(4)}
+_TO_RAS = {"LPS": LPS, "RAS": np.eye(4)}
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+_FCSV_SYSTEMS = {"0": "RAS", "1": "LPS"}  # before Slicer 4.11
+_FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 
 
-def read_markups(markups: Markups, scan: Scan, classes: Classes) -> tuple[list, list]:
-    """The points and the boxes, each as (class, region)."""
-    content = read_document(markups.file)
-    points: list[tuple[int, Region]] = []
-    boxes: list[tuple[int, Region]] = []
+def read_markups(path: Path) -> dict[str, Any]:
+    """The content of a JSON file, or of a .fcsv as if it were a .mrk.json."""
+    if path.suffix.lower() != ".fcsv":
+        return read_document(path)
+    with reading(path):
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip(",; \t")]
+        header = {
+            key.lower(): value.strip(", ") for key, value in re.findall(r"(?m)^# *(\w+) *= *(.*)", "\n".join(lines))
+        }
+        columns = header.get("columns", _FCSV_COLUMNS).split(",")
+        points = []
+        for row in csv.reader(line for line in lines if not line.startswith("#")):
+            cells = dict(zip(map(str.strip, columns), row))
+            # Slicer 5 adds two unnamed columns. The first is 2 for a point that has been placed.
+            if row[len(columns) :][:1] not in (["0"], ["1"], ["3"]):
+                points.append({"label": cells.get("label", ""), "position": [float(cells[axis]) for axis in "xyz"]})
+    system = header.get("coordinatesystem", "RAS").upper()
+    if (system := _FCSV_SYSTEMS.get(system, system)) not in _TO_RAS:
+        raise InputError(f"{path} has the coordinate system {system}. Save it again from Slicer, in LPS or RAS.")
+    return {"markups": [{"type": "Fiducial", "coordinateSystem": system, "controlPoints": points}]}
+
+
+def place_markups(content: dict[str, Any], markups: Markups, scan: Scan, classes: Classes, placed: Placed) -> None:
     try:
         for markup in content["markups"]:
-            for label, region in _regions(markup, scan):
+            for label, voxels in _in_voxels(markup, scan):
                 names = [label, markup.get("name", ""), markups.file.name.split(".")[0]]
                 number = class_number(markups.name, classes) if markups.name else _class_in(names, classes)
-                (boxes if markup["type"] == "ROI" else points).append((number, region))
+                if markup["type"] == "ROI":
+                    placed.box(number, between_corners(voxels), label or "an ROI")
+                else:
+                    placed.point(number, np.floor(voxels + 0.5).tolist(), label or "a point")
     except InputError as error:
         raise InputError(f"{markups.file}: {error}") from error
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{markups.file} is not a markups file as 3D Slicer saves it ({error!r})") from error
-    return points, boxes
+        raise InputError(f"{markups.file} is not as 3D Slicer or labelme saves it ({error!r})") from error
 
 
-def _regions(markup: dict[str, Any], scan: Scan) -> Iterator[tuple[str, Region]]:
+def _in_voxels(markup: dict[str, Any], scan: Scan) -> list[tuple[str, np.ndarray]]:
+    """Each point, or the ROI's corners, with its label."""
     if markup.get("coordinateUnits", "mm") not in ("mm", ["mm", "UCUM", "millimeter"]):
         raise InputError(f"positions are in {markup['coordinateUnits']}. Save them in mm.")
-    to_voxels = np.linalg.inv(scan.affine) @ _TO_RAS[markup.get("coordinateSystem", "LPS")]
+    to_voxels = np.linalg.inv(_as_slicer_shows(scan)) @ _TO_RAS[markup.get("coordinateSystem", "LPS")]
 
     def voxels(positions: Any) -> np.ndarray:
         found = np.asarray(positions, float) @ to_voxels[:3, :3].T + to_voxels[:3, 3]
@@ -53,34 +80,39 @@ def _regions(markup: dict[str, Any], scan: Scan) -> Iterator[tuple[str, Region]]
 
     placed = [point for point in markup.get("controlPoints", []) if point.get("positionStatus", "defined") == "defined"]
     if markup["type"] == "Fiducial":
-        found = [(p.get("label", ""), Region.voxel(np.floor(voxels(p["position"]) + 0.5).tolist())) for p in placed]
-    elif markup["type"] == "ROI":
-        if markup.get("insideOut"):
-            raise InputError("an inside-out ROI is not a box")
-        rotation = np.reshape(markup.get("orientation", np.eye(3)), (3, 3))
-        corners = voxels((_CORNERS * markup["size"]) @ rotation.T + markup["center"])
-        # The voxels whose centres the ROI spans; one thinner than a voxel takes the voxel of its middle.
-        middle = np.floor(corners.mean(0) + 0.5)
-        first = np.minimum(np.ceil(corners.min(0) - 1e-3), middle).astype(int)
-        last = np.maximum(np.floor(corners.max(0) + 1e-3), middle).astype(int)
-        label = placed[0].get("label", "") if placed else ""
-        found = [(label, Region(tuple(first.tolist()), tuple((last + 1).tolist())))]
-    else:
+        return [(point.get("label", ""), voxels(point["position"])) for point in placed]
+    if markup["type"] != "ROI":
         raise InputError(f"it holds a {markup['type']}, and only point lists and ROIs are read")
-    for label, region in found:
-        if region not in Region.whole(scan.shape):
-            raise InputError(
-                f"{label or 'a markup'} reaches outside the image: it spans voxels {region.start} to "
-                f"{tuple(stop - 1 for stop in region.stop)}, and the image has size {scan.shape}\n"
-                "Move it inside, or see whether it was placed on another scan."
-            )
-        yield label, region
+    if markup.get("insideOut"):
+        raise InputError("an inside-out ROI is not a box")
+    rotation = np.reshape(markup.get("orientation", np.eye(3)), (3, 3))
+    corners = voxels((_CORNERS * markup["size"]) @ rotation.T + markup["center"])
+    return [(placed[0].get("label", "") if placed else "", corners)]
+
+
+def _as_slicer_shows(scan: Scan) -> np.ndarray:
+    """Slicer reads a picture through ITK, which takes its dots per inch for a spacing."""
+    if not (scan.source and scan.source.is_file() and is_picture(scan.source)):
+        return viewer_affine(scan)
+    import SimpleITK as sitk
+
+    header = sitk.ImageFileReader()
+    header.SetFileName(str(scan.source))
+    with reading(scan.source):
+        header.ReadImageInformation()
+    return LPS @ np.diag([*(*header.GetSpacing(), 1)[:3], 1])
+
+
+def class_names_in(text: str) -> list[str]:
+    """Slicer numbers what it names: the points of a list called liver are liver-1, liver-2 and so on."""
+    return [text, re.sub(r"-\d+$", "", text), re.sub(r"([-_ ]\d+)+$", "", text)]
 
 
 def _class_in(names: list[str], classes: Classes) -> int:
-    """Slicer numbers what it names: the points of a list called liver are liver-1, liver-2 and so on."""
-    for name in names:
-        for stem in (name, re.sub(r"-\d+$", "", name), re.sub(r"([-_ ]\d+)+$", "", name)):
+    # A file is often named after its case and then its class.
+    endings = [names[-1][found.end() :] for found in re.finditer("[-_ ]", names[-1])]
+    for name in names + endings:
+        for stem in class_names_in(name):
             if (label := match_name(stem, classes)) is not None:
                 return label
     raise InputError(

@@ -12,7 +12,7 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.manifest.fields import AXES, Slices
 from monai_semiweak.data.manifest.outlines import cut_off_block, only_strokes
 from monai_semiweak.data.manifest.painted import occupied_slices, painted_slices
-from monai_semiweak.data.scan import Scan
+from monai_semiweak.data.scan import Scan, slice_axis, thick_axis
 from monai_semiweak.errors import InputError
 
 
@@ -28,20 +28,36 @@ def annotated_part(labels: np.ndarray, slices: Slices | None, classes: Classes, 
         return labels
     painted = (labels >= classes.foreground.start) & (labels < len(classes))
     if slices is None:
-        if found := _among_background(labels, painted, spacing):
+        if found := looks_painted(labels, painted, spacing):
             raise InputError(
                 f"its mask holds structures only on slices {_describe(found)}, and background on all others\n"
                 'If only the painted slices were annotated, add "slices": "painted" to dataset.json or the manifest. '
-                'If the masks really are dense, add "slices": "all".'
+                'If the masks really are dense, add "slices": "all". '
+                "semiweak draft FOLDER --update --slices painted, or all, does that for you."
             )
         return labels
-    chosen = _find(painted, spacing) if slices == "painted" else _declared(slices, labels, painted, spacing)
-    kept = np.full(labels.shape, len(classes), labels.dtype)
+    chosen = find_slices(painted, spacing) if slices == "painted" else _declared(slices, labels, painted, spacing)
+    return only_slices(labels, chosen, len(classes))
+
+
+def only_slices(labels: np.ndarray, chosen: Mapping[int, Sequence[int]], unannotated: int) -> np.ndarray:
+    kept = np.full(labels.shape, unannotated, labels.dtype)
     for axis, indices in chosen.items():
         for index in indices:
             key = slice_region(labels.shape, axis, index).key
             kept[key] = labels[key]
     return kept
+
+
+def says_itself(labels: np.ndarray, classes: Classes) -> bool:
+    """Whether the file marks whole slices as unannotated, and so tells which were annotated."""
+    if labels.max() < len(classes):
+        return False
+    return any(len(occupied_slices(labels < len(classes), axis)) < labels.shape[axis] for axis in range(3))
+
+
+def in_words(slices: Mapping[int, Sequence[int]]) -> str:
+    return " and ".join(f"{AXES[axis]} {', '.join(map(str, indices))}" for axis, indices in slices.items() if indices)
 
 
 def check_outlines(labels: np.ndarray, slices: Slices | None, classes: Classes, scan: Scan) -> None:
@@ -63,36 +79,47 @@ def check_outlines(labels: np.ndarray, slices: Slices | None, classes: Classes, 
         )
 
 
-def _among_background(labels: np.ndarray, painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
-    """The painted slices, unless the file itself marks the others as unannotated."""
-    found = painted_slices(painted, spacing)
+def looks_painted(labels: np.ndarray, painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
+    """The slices, if only a few seem to have been painted among zeros. A small lesion on one slice may have been."""
+    return _among_background(labels, painted_slices(painted, spacing) or _lone_slices(painted, spacing))
+
+
+def _among_background(labels: np.ndarray, found: dict[int, list[int]]) -> dict[int, list[int]]:
+    """`found`, unless the file itself marks the other slices as unannotated."""
     others = labels
     for axis, indices in found.items():
         others = np.delete(others, indices, axis)
     return found if found and 2 * np.count_nonzero(others == 0) > others.size else {}
 
 
-def _find(painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
-    if found := painted_slices(painted, spacing):
-        return found
-    spans = {axis: occupied_slices(painted, axis) for axis in range(3)}
-    if not spans[0]:
+def _lone_slices(painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
+    """Too little paint to look flat, but no two of its slices touch."""
+    if min(painted.shape) > 1:
+        for axis in (slice_axis(painted.shape, spacing), 2, 1, 0):
+            if (span := occupied_slices(painted, axis)) and not (np.diff(span) == 1).any():
+                return {axis: span}
+    return {}
+
+
+def find_slices(painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
+    """The painted slices of a mask that is known to have been painted on some."""
+    if not painted.any():
         return {}
-    if painted.shape[2] == 1:
-        return {2: [0]}
-    # Too little paint to look flat, but no two slices touch along one axis alone.
-    apart = {axis: span for axis, span in spans.items() if not (np.diff(span) == 1).any()}
-    if len(apart) != 1:
+    if found := painted_slices(painted, spacing) or _lone_slices(painted, spacing):
+        return found
+    if min(painted.shape) > 1 and thick_axis(spacing) is None:
         raise InputError(
             "its mask does not show along which axis slices were painted\n"
-            'Name the axis, as in "slices": {"k": "painted"}, or give a densely labelled case "slices": "all".'
+            'Name the axis, as in "slices": {"k": "painted"}, or give a densely labelled case "slices": "all". '
+            "semiweak draft FOLDER --update --axis k does the first for you."
         )
-    return apart
+    axis = slice_axis(painted.shape, spacing)
+    return {axis: occupied_slices(painted, axis)}
 
 
 def _declared(slices: Mapping, labels: np.ndarray, painted: np.ndarray, spacing: np.ndarray) -> dict[int, list[int]]:
     """A dense mask may be cut down to any slices. Painted slices that are left out while others count are a slip."""
-    found = _among_background(labels, painted, spacing)
+    found = _among_background(labels, painted_slices(painted, spacing))
     chosen = {}
     for name, indices in slices.items():
         axis = AXES.index(name)

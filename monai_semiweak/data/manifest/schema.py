@@ -10,13 +10,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from monai_semiweak.data.manifest.entry import Entry, MaskSettings
 from monai_semiweak.data.manifest.fields import File, Model, Several, did_you_mean
 
-VERSION = 1
+VERSION = 2  # In version 1, a mask that says nothing of its slices is dense unless it looks otherwise.
 
 
 def _version(value: Any) -> Any:
-    if str(value) not in ("1", "1.0"):
-        raise ValueError(f"this release reads version {VERSION}, not {value}")
-    return VERSION
+    if str(value) not in ("1", "1.0", "2", "2.0"):
+        raise ValueError(f"this release reads versions 1 and {VERSION}, not {value}")
+    return int(float(value))
 
 
 class Tables(Model):
@@ -26,11 +26,11 @@ class Tables(Model):
     points: File | None = None
     boxes: File | None = None
     image_labels: File | None = None
-    coco: File | None = None
+    coco: Several[File] | None = None
 
 
 class _Header(Model):
-    version: Annotated[Literal[1], BeforeValidator(_version)] = 1
+    version: Annotated[Literal[1, 2], BeforeValidator(_version)] = 1
     classes: dict[str, int]
     background: bool = True
     channels: Several[str] = Field(["image"], min_length=1)
@@ -39,7 +39,10 @@ class _Header(Model):
 class Schema(MaskSettings, _Header):
     scribble_background: int | None = None
     priority: Several[str] = []
+    regions: dict[str, Several[str]] = {}
     tables: Tables = Tables()
+    predictions: Several[File] = []
+    left_out: Several[File] = []
     validation: Several[str] = []
     cases: dict[str, Entry]
 
@@ -52,6 +55,12 @@ class Schema(MaskSettings, _Header):
                     raise ValueError(f"classes: {count} classes have the {what} {item!r}. Give each its own.")
         if len(values) < 2 and not (self.background and any(values)):
             raise ValueError("classes: name at least one structure besides the background, such as {liver: 1}")
+        for region, names in self.regions.items():
+            for name in names or [""]:
+                if name not in self.classes:
+                    raise ValueError(
+                        f"regions: {region}: there is no class {name!r}.{did_you_mean(name, self.classes)}"
+                    )
         for name in self.validation:
             if name not in self.cases:
                 raise ValueError(f"validation: there is no case {name!r}.{did_you_mean(name, self.cases)}")

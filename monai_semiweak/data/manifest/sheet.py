@@ -17,7 +17,7 @@ _SYNONYMS = {
     **{old + end: new + end for old, new in zip("xyz", "ijk") for end in ("", "min", "max")},
 }
 # "1,000" and "1.000" are left out: each is one in some countries and a thousand in others.
-_NUMBER = re.compile(r"\+?\d{1,9}(?:[.,](?!\d{3}$)\d*)?(?:e[+-]?0?\d)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?\d{1,9}(?:[.,](?!\d{3}$)\d*)?(?:e[+-]?0?\d)?", re.IGNORECASE)
 
 
 def column_key(title: str) -> str:
@@ -44,9 +44,9 @@ class Row:
     def has(self, column: str) -> bool:
         return column_key(column) in self.cells
 
-    def number(self, column: str) -> int:
+    def number(self, column: str, *, signed: bool = False) -> int:
         number = whole_number(self.text(column))
-        if number is None:
+        if number is None or (number < 0 and not signed):
             raise InputError(
                 f"{column} is {self.text(column)!r}\n"
                 "Write one whole number of voxels in each such cell, counting from 0, with no separator or unit."

@@ -10,11 +10,12 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats.segments import match_name
 from monai_semiweak.data.manifest.case_names import CaseNames
 from monai_semiweak.data.manifest.classes import class_number
-from monai_semiweak.data.manifest.coco import add_coco
+from monai_semiweak.data.manifest.coco import read_coco
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
 from monai_semiweak.data.manifest.fields import AXES, Axis
 from monai_semiweak.data.manifest.schema import Schema
 from monai_semiweak.data.manifest.sheet import Row, column_key, read_rows, whole_number
+from monai_semiweak.data.manifest.sketches import Sketch
 from monai_semiweak.errors import InputError
 
 AddRow = Callable[[Row, Entry, Classes], None]
@@ -22,8 +23,13 @@ _AXIS_NAMES = {name: axis for names in (AXES, "xyz", "012") for name, axis in zi
 _TRUTH = dict.fromkeys(("1", "yes", "y", "true"), True) | dict.fromkeys(("0", "no", "n", "false"), False)
 
 
-def merge_tables(manifest: Schema, classes: Classes) -> tuple[dict[str, Entry], dict[str, str]]:
-    """Copies of the cases, with their rows and the manifest's settings, and what is wrong, by file and line."""
+def merge_tables(
+    manifest: Schema, classes: Classes
+) -> tuple[dict[str, Entry], dict[str, list[Sketch]], dict[str, str]]:
+    """Copies of the cases with their rows, what COCO files draw on each, and what is wrong, by file and line.
+
+    The copies have the manifest's settings too, except its slices.
+    """
     entries = {name: entry.model_copy(deep=True) for name, entry in manifest.cases.items()}
     names, tables, problems = CaseNames(entries), manifest.tables, {}
     for entry in entries.values():
@@ -51,20 +57,25 @@ def merge_tables(manifest: Schema, classes: Classes) -> tuple[dict[str, Entry], 
                 add_table(path, add_row, columns)
         except InputError as error:
             problems[f"table {path.name if path else ''}"] = str(error)
-    if tables.coco:
-        problems |= add_coco(tables.coco, entries, names, classes)
+    sketches: dict[str, list[Sketch]] = {name: [] for name in entries}
+    for path in tables.coco or []:
+        drawn, wrong = read_coco(path, entries, names)
+        problems |= wrong
+        for name, sketch in drawn.items():
+            sketches[name].append(sketch)
     table_must_list = None if problems or manifest.slices is not None else tables.slices
     for name, entry in entries.items():
-        if entry.slices and not entry.mask:
+        if entry.slices and not (entry.mask or entry.structures):
             problems[name] = (
                 "it has slices, but no mask\nAdd the mask. Slices with no structure can go in slice_labels."
             )
-        elif entry.mask and entry.slices is None and table_must_list:
+        elif (entry.mask or entry.structures) and entry.slices is None and table_must_list:
             problems[name] = (
                 f"it has a mask, but no row in {table_must_list.name}\n"
                 'List its annotated slices there, or give it "slices": "all" if it is densely labelled.'
             )
-    return {name: entry.with_defaults(manifest) for name, entry in entries.items()}, problems
+    defaults = manifest.model_copy(update={"slices": None})
+    return {name: entry.with_defaults(defaults) for name, entry in entries.items()}, sketches, problems
 
 
 def _check_columns(path: Path, rows: list[Row], required: tuple[str, ...], classes: Classes) -> None:
@@ -81,7 +92,7 @@ def _check_columns(path: Path, rows: list[Row], required: tuple[str, ...], class
 
 
 def _add_slice(row: Row, entry: Entry, classes: Classes) -> None:
-    if not entry.mask:
+    if not (entry.mask or entry.structures):
         raise InputError("this case has no mask. A slice that holds no structure can go in a table of image labels.")
     slices = entry.slices = entry.slices or {}
     indices = slices if isinstance(slices, str) else slices.setdefault(_axis(row), [])
@@ -102,7 +113,7 @@ def _add_box(row: Row, entry: Entry, classes: Classes) -> None:
     columns = {"i": ["i_min", "i_max"], "j": ["j_min", "j_max"], "k": _depth_columns(row, "k_min", "k_max")}
     if _is_none(row.text("class"), classes) and not any(row.text(c) for pair in columns.values() for c in pair):
         return
-    spans = {axis: (row.number(pair[0]), row.number(pair[-1])) for axis, pair in columns.items() if pair}
+    spans = {axis: [row.number(pair[end], signed=True) for end in (0, -1)] for axis, pair in columns.items() if pair}
     for axis, (first, last) in spans.items():
         if first > last:
             raise InputError(f"{axis}_min is {first}, above {axis}_max, {last}. Give both ends, not a width.")

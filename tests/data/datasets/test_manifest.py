@@ -89,7 +89,7 @@ def test_yaml_keeps_names_as_typed_and_takes_windows_habits(folder):
         ("cases: {a: {image: x, boxes: [{class: liver, i: [5, 2], j: 1}]}}", "boxes > item 1 > i: give the first"),
         ("cases: {a: {}}", "image: is missing"),
         ("cases: {a: {image: x.nii}}", "cannot find /x.nii"),
-        ("cases: {}\nversion: 2", "reads version 1"),
+        ("cases: {}\nversion: 3", "reads versions 1 and 2"),
         ("cases: [", "cannot be read"),
     ],
 )
@@ -149,7 +149,7 @@ def test_exhaustive_boxes_on_slices_leave_other_slices_and_cases_unannotated(fol
 @pytest.mark.parametrize(
     ("case", "message"),
     [
-        ({"boxes": [BOX | {"i": [6, 24]}]}, "outside the image"),
+        ({"boxes": [BOX | {"i": [20, 31]}]}, "mostly outside the image"),
         ({"points": [{"class": "liver", "i": 1, "j": 1}]}, "needs a k"),
         ({"image_labels": ["livr"]}, "Did you mean 'liver'"),
         ({"slices": [3]}, "no mask"),
