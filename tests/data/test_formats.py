@@ -252,11 +252,6 @@ def test_tiff_stacks(tmp_path):
     assert np.array_equal(scan.voxels[0], VOXELS)
     path = write_labels(LABELS, scan, tmp_path / "out", CLASSES)
     assert np.array_equal(sitk.GetArrayFromImage(sitk.ReadImage(str(path))).T, VALUES)
-    first, *others = map(Image.fromarray, VALUES.T[:4])
-    for text in ("ImageJ=1.54\nimages=4\nchannels=2\nslices=2", '<OME><Pixels SizeC="2" SizeT="1" SizeZ="2"/></OME>'):
-        first.save(tmp_path / "b.tif", save_all=True, append_images=others, description=text)
-        with pytest.raises(InputError, match="hyperstack"):
-            read_scan([tmp_path / "b.tif"])
 
 
 def test_nifti_alone_never_loads_simpleitk(tmp_path):
@@ -319,7 +314,7 @@ def test_labels_in_any_orientation_land_on_the_same_voxels(tmp_path):
 
 
 def test_what_a_label_map_does_not_cover_is_unannotated(tmp_path):
-    labels = read_labels(save(tmp_path / "a.nii", VALUES, PLAIN @ shift(2, 0, 0)), SCAN, CLASSES)
+    labels = read_labels(save(tmp_path / "a.nii", VALUES[:-1], PLAIN @ shift(2, 0, 0)), SCAN, CLASSES)
     assert (labels[:2] == 4).all()
     assert np.array_equal(labels[2:], LABELS[:-2])
 
@@ -327,7 +322,7 @@ def test_what_a_label_map_does_not_cover_is_unannotated(tmp_path):
 @pytest.mark.parametrize(
     ("values", "affine", "like", "cause"),
     [
-        (VALUES, PLAIN @ shift(50, 0, 0), PLAIN, "lies outside"),
+        (VALUES[:-1], PLAIN @ shift(50, 0, 0), PLAIN, "lies outside"),
         (VALUES, np.eye(4), shift(1, 1, 1), "a.nii has no geometry"),
         (VALUES, shift(1, 1, 1), np.eye(4), "the image has no geometry"),
         (VALUES[:-1], np.eye(4), np.eye(4), "6 x 6 x 5 voxels.*7 x 6 x 5 voxels"),

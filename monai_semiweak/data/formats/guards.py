@@ -11,6 +11,9 @@ from pathlib import Path
 from monai_semiweak.errors import InputError
 
 MAX_VOXELS = 2**31  # over all channels: eleven times a 512 x 512 x 735 CT
+DEFLATE = 1032  # the most that one byte of zlib or gzip unpacks to
+ANY_CODEC = 2**15  # Zstandard's, and far more than any real scan gives under other codecs
+SMALL = 2**25  # bytes or pixels: a claim that is cheaper to try than to doubt
 _PREAMBLE = re.compile(r"ERROR: |\(0x\w+\): |\[nrrd\] \w+: ")  # ITK puts its call stack before the cause
 
 

@@ -11,9 +11,10 @@ from types import ModuleType
 import numpy as np
 
 from monai_semiweak.data.formats import files
+from monai_semiweak.data.formats.alignment import align_channel
 from monai_semiweak.data.formats.dtypes import compact
 from monai_semiweak.data.formats.folders import is_picture
-from monai_semiweak.data.formats.grids import align_channel, with_spacing
+from monai_semiweak.data.formats.grids import with_spacing
 from monai_semiweak.data.formats.grouping import channel_prefix
 from monai_semiweak.data.formats.guards import check_size, reading
 from monai_semiweak.data.scan import Scan
@@ -22,6 +23,7 @@ from monai_semiweak.errors import InputError
 _MODULES = {
     "nifti": (*files.NIFTI, *files.ANALYZE, *files.MGH),
     "itk": (*files.ITK, *files.GIPL),
+    "tiff": files.TIFF,
     "pictures": files.PICTURES,
     "dicom": files.DICOM,
 }
@@ -34,7 +36,7 @@ def read_scan(
     channels: int | None = None,
     spacing: Sequence[float] | None = None,
     frame: int | None = None,
-    by_index: bool = False,
+    by_index: bool | None = None,
 ) -> Scan:
     """The channels of all `paths`, in order, on the grid of the first. A path may be a DICOM series' folder.
 
@@ -43,7 +45,7 @@ def read_scan(
         spacing: in millimetres along i, j and perhaps k, for files with no geometry. With it, a path may be a folder
             of numbered pictures, which are the slices of one volume.
         frame: the one time point to take from each file's fourth axis, counted from 0.
-        by_index: the layout pairs files of equal shape voxel by voxel, as nnU-Net does.
+        by_index: the layout pairs files of equal shape voxel by voxel, as nnU-Net does. None refuses where it matters.
     """
     if not paths:
         raise InputError("A scan needs at least one image file.")
@@ -65,7 +67,9 @@ def format_module(path: Path) -> ModuleType:
     """The module that has `read`, `count_channels` and perhaps `write` for this path. Each loads only when needed."""
     name = next((name for name, endings in _MODULES.items() if files.ending(path) in endings), None)
     if path.is_dir() and is_picture(path):
-        name = "pictures"
+        name = "stacks"
+    elif files.ending(path) in files.ANALYZE and files.is_dicom_slice(path):
+        name = "dicom"
     if name is None and not (path.is_dir() or files.is_dicom_slice(path)):
         raise InputError(f"{path} is of no known image format. Use a DICOM folder or {', '.join(files.ENDINGS)}.")
     return import_module(f"{__package__}.{name or 'dicom'}")

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,13 +13,11 @@ import SimpleITK as sitk
 from monai_semiweak.data.formats.files import GIPL, ITK, ending
 from monai_semiweak.data.formats.grids import LPS
 from monai_semiweak.data.formats.guards import check_size, size_text
+from monai_semiweak.data.formats.stored import check_stored
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
 _IO = {".mha": "MetaImageIO", ".mhd": "MetaImageIO", **dict.fromkeys(GIPL, "GiplImageIO")}
-_CHUNK = 2**20
-_HEADER_END = re.compile(rb"(\n|ElementDataFile = LOCAL)\r?\n(?=\x1f\x8b|\x78)")  # where gzip or zlib data follow
-_COMPRESSED = re.compile(rb"\n(encoding: gz|CompressedData = True)")
 
 
 def count_channels(path: Path) -> int:
@@ -70,9 +66,8 @@ def read_voxels(header: Any) -> Scan:
     path, size = Path(header.GetFileName()), header.GetSize()
     if sum(length > 1 for length in (*size[3:], header.GetNumberOfComponents())) > 1:
         raise InputError(f"{path} has the size {size_text(size)}. Save three axes and at most one of channels.")
+    check_stored(path, math.prod(size) * header.GetNumberOfComponents(), _itemsize(header))
     image = header.Execute()
-    if ending(path) in ITK:
-        _test_checksum(path)
     voxels = sitk.GetArrayFromImage(image).T
     if header.GetNumberOfComponents() > 1:
         voxels = np.moveaxis(voxels, 0, -1)
@@ -95,20 +90,8 @@ def text_of(header: Any, key: str) -> str:
     return header.GetMetaData(key).strip() if header.HasMetaDataKey(key) else ""
 
 
-def _test_checksum(path: Path) -> None:
-    """ITK hands back whatever a damaged stream unpacks to, so a file's compressed voxels are unpacked once more."""
-    with path.open("rb") as file:
-        start = file.read(_CHUNK)
-        end = _HEADER_END.search(start)
-        if not end or not _COMPRESSED.search(start, 0, end.end()):
-            return
-        file.seek(end.end())
-        stream = zlib.decompressobj(zlib.MAX_WBITS | 32)  # zlib or gzip
-        while not stream.eof and (packed := stream.unconsumed_tail or file.read(_CHUNK)):
-            stream.decompress(packed, _CHUNK)
-        stream.flush()
-        if not stream.eof:
-            raise EOFError("its compressed voxels end early")
+def _itemsize(header: Any) -> int:
+    return sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent()
 
 
 def _count_axes(source: Path | None) -> int:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.formats.alignment import align_labels
 from monai_semiweak.data.formats.files import ITK, ending, is_rtstruct, is_segmentation
 from monai_semiweak.data.formats.folders import is_picture
-from monai_semiweak.data.formats.grids import align_labels
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.images import format_module, one_frame, read_file
 from monai_semiweak.data.formats.segments import Segments, match_name
@@ -25,7 +25,7 @@ def read_labels(
     unannotated: Collection[int] = (),
     priority: Sequence[str] = (),
     *,
-    by_index: bool | None = False,
+    by_index: bool | None = None,
     frame: int | None = None,
     rename: Mapping[str, str | None] | None = None,
 ) -> np.ndarray:
@@ -68,8 +68,7 @@ def stored_values(path: Path) -> list[np.ndarray]:
             from monai_semiweak.data.formats import dicom_seg
 
             return [dicom_seg.stored_bytes(dicom_seg.library(path).seg.segread(path))]
-        scans = format_module(path).read_mask(path) if is_picture(path) else [read_file(path)]
-    return [np.moveaxis(scan.voxels, 0, -1) for scan in scans]
+    return [np.moveaxis(scan.voxels, 0, -1) for scan in _stored(path)]
 
 
 def segment_names(path: Path) -> dict[str, int]:
@@ -107,8 +106,10 @@ def _read_segments(path: Path, like: Scan | None = None) -> Segments | None:
 
 
 def _readings(path: Path, frame: int | None) -> list[Scan]:
-    if not is_picture(path):
-        scan = read_file(path)
-        return [whole_numbers(scan if frame is None or len(scan.voxels) == 1 else one_frame(scan, frame))]
+    scans = _stored(path)
+    return [whole_numbers(one if frame is None or len(one.voxels) == 1 else one_frame(one, frame)) for one in scans]
+
+
+def _stored(path: Path) -> list[Scan]:
     with reading(path):
-        return [whole_numbers(scan) for scan in format_module(path).read_mask(path)]
+        return format_module(path).read_mask(path) if is_picture(path) else [read_file(path)]

@@ -94,7 +94,7 @@ def _placements(image: Any) -> tuple[np.ndarray, ...]:
         return ()
     bare = np.diag([*header["pixdim"][1:4], 1.0])
     if not isinstance(header, nib.Nifti1Header):
-        return (np.diag([-1, 1, 1, 1]) @ bare, image.affine)
+        return (LPS @ bare, bare)
     if not (header["sform_code"] or header["qform_code"]):
         found = [LPS @ bare, bare, header.get_base_affine()]
     elif not (header["sform_code"] and header["qform_code"]):

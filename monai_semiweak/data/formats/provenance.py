@@ -6,14 +6,11 @@ import gzip
 import re
 from pathlib import Path
 
-from PIL import Image
-
 from monai_semiweak.data.formats.files import TIFF, ending
 from monai_semiweak.data.formats.guards import reading
+from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.data.formats.labels import segment_names, stored_values
 from monai_semiweak.data.formats.mark import MODEL_LABELLED, mark
-
-_TIFF_DESCRIPTION = 270
 
 
 def is_model_labelled(path: Path) -> bool:
@@ -41,7 +38,6 @@ def _header(path: Path) -> bytes:
         return b""
     with reading(path):
         if ending(path) in TIFF:
-            with Image.open(path) as picture:
-                return str(picture.getexif().get(_TIFF_DESCRIPTION)).encode()
+            return format_module(path).description(path).encode()
         with gzip.open(path) if ending(path) == ".nii.gz" else path.open("rb") as file:
             return file.read(2**16)

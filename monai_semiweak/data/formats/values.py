@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def whole_numbers(scan: Scan) -> Scan:
                 f"{path} holds values that are not whole numbers, such as {fractions[0]:g}. If it is a label map that "
                 "was resampled, do that again with nearest-neighbour interpolation."
             )
-    return Scan(whole, scan.affine, path)
+    return replace(scan, voxels=whole)
 
 
 def class_numbers(readings: Sequence[Scan], classes: Classes, unannotated: Collection[int]) -> Scan:
@@ -59,7 +60,7 @@ def class_numbers(readings: Sequence[Scan], classes: Classes, unannotated: Colle
     labels = table[scan.voxels.T].T
     if labels.max() == undeclared:
         raise _undeclared(scan, np.unique(scan.voxels[labels == undeclared]).tolist(), classes)
-    return Scan(labels, scan.affine, scan.source)
+    return replace(scan, voxels=labels)
 
 
 def _undeclared(scan: Scan, values: list[int], classes: Classes) -> InputError:
@@ -67,7 +68,7 @@ def _undeclared(scan: Scan, values: list[int], classes: Classes) -> InputError:
     shown = [f"{value} (0x{value:06X})" if picture and value > 255 else str(value) for value in values[:_SHOWN]]
     more = f" and {len(values) - _SHOWN} more" if len(values) > _SHOWN else ""
     declared = ", ".join(f"{value} = {name}" for name, value in zip(classes.names, classes.values))
-    hint = " A colour is declared as the integer 0xRRGGBB; save masks without smoothing, never as JPEG." * picture
+    hint = " A colour is declared as the integer 0xRRGGBB; save masks without smoothing." * picture
     return InputError(
         f"{scan.source} holds the undeclared label value(s) {', '.join(shown)}{more}; the classes are {declared}. "
         f"Declare each as a class or as unannotated, or mend the file.{hint}"

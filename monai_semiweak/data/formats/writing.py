@@ -12,16 +12,18 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats.dtypes import compact, integer_type
 from monai_semiweak.data.formats.files import DICOM, NIFTI, PICTURES, SLICER, TIFF, ending
 from monai_semiweak.data.formats.folders import is_dicom
-from monai_semiweak.data.formats.grids import viewer_affine
+from monai_semiweak.data.formats.grids import itk_affine, own_affine
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.data.formats.mark import MODEL_LABELLED, mark
+from monai_semiweak.data.formats.pixels import as_mask
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
 # Formats that keep their voxels in a second file cannot be replaced atomically; JPEG would change the values.
 _LABEL_ENDINGS = {
+    **dict.fromkeys(PICTURES, ".png"),
     **{same: same for same in (*NIFTI, *TIFF, ".nrrd", ".mha", ".png")},
-    **{".mhd": ".mha", ".nhdr": ".nrrd", SLICER: ".nrrd", ".jpg": ".png", ".jpeg": ".png", ".bmp": ".png"},
+    **{".mhd": ".mha", ".nhdr": ".nrrd", SLICER: ".nrrd"},
 }
 
 
@@ -58,13 +60,13 @@ def write_labels(
         from monai_semiweak.data.formats import slicer
 
         with atomic(path) as partial:
-            slicer.write(Scan(frames, viewer_affine(like)), partial, classes)
+            slicer.write(Scan(frames, itk_affine(like)), partial, classes)
         return path
     low, high = min(classes.values), max(classes.values)
     values = np.array(classes.values, integer_type(low, high))[frames]
     module, description = format_module(path), mark(np.moveaxis(values, 0, -1))
-    if ending(path) in PICTURES and low >= 0:
-        values = module.as_mask(values, high)
+    if ending(path) in PICTURES and low >= 0 and (len(frames) == 1 or high < 2**16):
+        values = as_mask(values, high)
     with atomic(path) as partial:
         module.write(
             replace(like, voxels=values, fourth_axis="frames" if len(frames) > 1 else "colours"), partial, description
@@ -77,7 +79,7 @@ def write_probabilities(levels: np.ndarray, like: Scan, path: Path) -> None:
     from monai_semiweak.data.formats import nifti
 
     with atomic(path) as partial:
-        nifti.write(replace(like, voxels=levels, affine=viewer_affine(like)), partial, MODEL_LABELLED, 1 / 255)
+        nifti.write(replace(like, voxels=levels, affine=own_affine(like)), partial, MODEL_LABELLED, 1 / 255)
 
 
 def write_scan(scan: Scan, path: Path) -> None:
