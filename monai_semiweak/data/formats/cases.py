@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
-from monai_semiweak.data.formats.files import ENDINGS, is_dicom_slice, is_segmentation
-from monai_semiweak.data.formats.folders import list_images, passed_over
+from monai_semiweak.data.formats.files import DICOM, ENDINGS, ending, is_dicom_slice, is_litter, is_segmentation
+from monai_semiweak.data.formats.folders import is_series, list_images, passed_over
 from monai_semiweak.data.formats.grouping import channel_prefix, group_cases
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.errors import InputError
-from monai_semiweak.log import counted, logger
+from monai_semiweak.log import logger
 
 
 def find_scans(path: Path, num_channels: int) -> dict[str, tuple[Path, ...]]:
@@ -33,20 +34,29 @@ def _candidates(path: Path, num_channels: int) -> list[Path]:
         siblings = list_images(path.parent) if prefix and num_channels > 1 else []
         return sorted({path, *(file for file in siblings if channel_prefix(file) == prefix)})
     images = list_images(path)
-    if others := [file.name for file in passed_over(path)]:
-        logger.warning(f"Passed over {counted(len(others), 'file')} of no known format in {path}: {', '.join(others)}")
-    slices = set(filter(is_dicom_slice, path.iterdir()))
-    if slices and len(slices) >= len(set(images) - slices):  # a series may have a few labels or previews beside it
+    slices = set(filter(is_dicom_slice, images))
+    # A series may have a few labels or previews beside it.
+    if slices and len(slices) >= len(images) - len(slices) and is_series(path):
         if other := next((file for file in images if file.is_dir()), None):
             raise InputError(f"{path} holds both DICOM files and the series {other.name}. Give each series a folder.")
+        _name_the_rest(path, slices)
         return [path if path.name not in ("", "..") else path.resolve()]
-    images = [file for file in images if not is_segmentation(file)]  # Slicer saves them beside their scans
+    # Slicer saves segmentations beside their scans, and scanners save reports there.
+    images = [file for file in images if file in slices or not (is_segmentation(file) or ending(file) in DICOM)]
+    _name_the_rest(path, images)
     if not images:
         raise InputError(
             f"{path} holds no images. Give the folder that they lie in directly: "
             f"DICOM folders, or files ending in {', '.join(ENDINGS)}."
         )
     return images
+
+
+def _name_the_rest(folder: Path, used: Collection[Path]) -> None:
+    folders = (path for path in folder.iterdir() if path.is_dir() and not is_litter(path) and any(path.iterdir()))
+    if rest := sorted({*list_images(folder), *passed_over(folder), *folders}.difference(used)):
+        names = ", ".join(path.name + "/" * path.is_dir() for path in rest)
+        logger.warning(f"Passed over in {folder}, since they are no scans that can be read: {names}")
 
 
 def _holds_all_channels(num_channels: int, path: Path) -> bool:

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from monai_semiweak.data.formats.grids import LPS
+from monai_semiweak.data.formats.dicom_frames import functional_group
+from monai_semiweak.data.formats.grids import LPS, own_affine
 from monai_semiweak.data.formats.guards import check_size
 from monai_semiweak.data.formats.segments import Segments
+from monai_semiweak.data.formats.stored import check_dicom
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -35,6 +37,7 @@ def read(path: Path, like: Scan | None) -> Segments:
     """`like` tells how thick the frames are where the file does not."""
     seg = library(path).seg.segread(path)
     check_size(path, (seg.Columns, seg.Rows, int(seg.NumberOfFrames)))
+    check_dicom(path, seg)
     frames = range(int(seg.NumberOfFrames))
     slices, affine = _geometry(path, seg, like)
     shape = (seg.Columns, seg.Rows, int(slices.max()) + 1)
@@ -43,7 +46,9 @@ def read(path: Path, like: Scan | None) -> Segments:
     empty = seg.get("PixelPaddingValue", 0) if label_map else None
     listed = [segment for segment in seg.SegmentSequence if segment.SegmentNumber != empty]
     values = [int(segment.SegmentNumber) for segment in listed]
-    owners = [_group(seg, frame, "SegmentIdentificationSequence").get("ReferencedSegmentNumber") for frame in frames]
+    owners = [
+        functional_group(seg, frame, "SegmentIdentificationSequence").get("ReferencedSegmentNumber") for frame in frames
+    ]
     half = seg.get("MaximumFractionalValue", 1) / 2
 
     def mask(n: int) -> np.ndarray:
@@ -57,24 +62,22 @@ def read(path: Path, like: Scan | None) -> Segments:
     return Segments(path, [str(segment.SegmentLabel) for segment in listed], values, mask, shape, affine)
 
 
-def _group(seg: Any, frame: int, name: str) -> Any:
-    """A functional group, which is either the frame's own or shared by all; empty if it is neither."""
-    own = seg.get("PerFrameFunctionalGroupsSequence")
-    return ((own and own[frame].get(name)) or seg.SharedFunctionalGroupsSequence[0].get(name) or [{}])[0]
-
-
 def _geometry(path: Path, seg: Any, like: Scan | None) -> tuple[np.ndarray, np.ndarray]:
     """Each frame's slice number, and the RAS affine of those slices."""
     frames = range(int(seg.NumberOfFrames))
-    positions = [_group(seg, frame, "PlanePositionSequence").get("ImagePositionPatient") for frame in frames]
-    orientations = [_group(seg, frame, "PlaneOrientationSequence").get("ImageOrientationPatient") for frame in frames]
+    positions = [functional_group(seg, frame, "PlanePositionSequence").get("ImagePositionPatient") for frame in frames]
+    orientations = [
+        functional_group(seg, frame, "PlaneOrientationSequence").get("ImageOrientationPatient") for frame in frames
+    ]
+    if not any(positions):
+        return _referenced_frames(path, seg, like)
     if None in (*positions, *orientations) or np.ptp(np.array(orientations, float), axis=0).max() > 1e-3:
         raise InputError(f"The frames of {path} are no parallel slices with positions. Export it as a label map.")
     origins = np.array(positions, float) @ LPS[:3, :3]
     across, down = np.array(orientations[0], float).reshape(2, 3) @ LPS[:3, :3]
     normal = np.cross(across, down)
     heights = origins @ normal - (origins @ normal).min()
-    measures = _group(seg, 0, "PixelMeasuresSequence")
+    measures = functional_group(seg, 0, "PixelMeasuresSequence")
     gaps = np.diff(np.unique(heights.round(2)))
     distances = (
         measures.get("SpacingBetweenSlices"),
@@ -92,3 +95,18 @@ def _geometry(path: Path, seg: Any, like: Scan | None) -> tuple[np.ndarray, np.n
             affine[:3] = np.column_stack([across * column_spacing, down * row_spacing, step, first])
             return slices, affine
     raise InputError(f"The frames of {path} are unevenly spaced. Export it as a label map on the image's grid.")
+
+
+def _referenced_frames(path: Path, seg: Any, like: Scan | None) -> tuple[np.ndarray, np.ndarray]:
+    """A radiograph or an ultrasound clip has no positions, so its segments name the frames that they lie on."""
+    derivations = (functional_group(seg, n, "DerivationImageSequence") for n in range(int(seg.NumberOfFrames)))
+    sources = [(derivation.get("SourceImageSequence") or [{}])[0] for derivation in derivations]
+    slices = np.array([int(source.get("ReferencedFrameNumber") or 1) - 1 for source in sources])
+    files = {source.get("ReferencedSOPInstanceUID") for source in sources}
+    fits = like is None or (like.shape[:2] == (seg.Columns, seg.Rows) and slices.max() < like.shape[2])
+    if len(files) > 1 or not fits or slices.min() < 0:
+        raise InputError(
+            f"The frames of {path} have no positions, and are not those of one image file of the scan's size. "
+            "Check that they belong together, or export it as a label map."
+        )
+    return slices, LPS if like is None else own_affine(like)

@@ -21,3 +21,13 @@ def compact(voxels: np.ndarray) -> np.ndarray:
     if voxels.dtype.kind == "b" or voxels.itemsize > 2:
         return voxels.astype(integer_type(int(voxels.min()), int(voxels.max())), copy=False)
     return voxels.astype(voxels.dtype.newbyteorder("="), copy=False)
+
+
+def rescaled(voxels: np.ndarray, slope: float, intercept: float) -> np.ndarray:
+    """Unlike the libraries' scaling, this never goes through float64, and a CT with an intercept stays integer."""
+    if (slope, intercept) == (1, 0):
+        return voxels
+    if voxels.dtype.kind in "iu" and slope == 1 and intercept.is_integer():
+        dtype = integer_type(int(voxels.min()) + intercept, int(voxels.max()) + intercept)
+        return voxels.astype(dtype) + np.array(int(intercept)).astype(dtype)  # wraps to the right sum
+    return voxels.astype(np.float32) * np.float32(slope) + np.float32(intercept)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from monai_semiweak.data.formats.files import PICTURES, ending, is_dicom_slice, is_litter, split_ending
@@ -18,13 +19,40 @@ def is_image(path: Path) -> bool:
     if is_litter(path):
         return False
     if path.is_dir():
-        return any(map(is_dicom_slice, path.iterdir()))
-    return bool(ending(path))
+        return is_series(path)
+    return bool(ending(path)) or is_dicom_slice(path)
 
 
 def is_dicom(path: Path) -> bool:
     """Whether `path` is a DICOM image, or a folder of them."""
     return any(map(is_dicom_slice, path.iterdir() if path.is_dir() else [path]))
+
+
+def is_series(folder: Path) -> bool:
+    """Whether a folder's DICOM files are parts of one scan, rather than radiographs or other images of their own."""
+    files = sorted(filter(is_dicom_slice, folder.iterdir()))
+    if len(files) < 2:
+        return bool(files)
+    from pydicom import dcmread
+
+    series, heights, images = set(), defaultdict(set), 0
+    for file in files:
+        try:
+            tags = dcmread(file, stop_before_pixels=True, force=True)
+            patient, position = str(tags.get("PatientID")), tags.get("ImagePositionPatient")
+            images += "Rows" in tags
+            if "Rows" not in tags or not (position or "PerFrameFunctionalGroupsSequence" in tags):
+                continue
+            key, space = (patient, tags.get("SeriesInstanceUID")), tags.get("FrameOfReferenceUID")
+            # Some programs that anonymise give each slice a series of its own.
+            stack = heights[patient, space, str(tags.get("ImageOrientationPatient"))] if position and space else set()
+            stack.add(str(position))
+        except Exception:  # a damaged file is named when it is read
+            continue
+        if key in series or len(stack) > 2:
+            return True
+        series.add(key)
+    return images < 2
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -42,7 +70,7 @@ def passed_over(folder: Path) -> list[Path]:
         return any(file.name.lower().endswith(end) and file.name[: -len(end)] in stems for end in _COMPANIONS)
 
     others = (path for path in folder.iterdir() if path.is_file() and path not in images)
-    return sorted(file for file in others if not (is_litter(file) or accompanies(file) or is_dicom_slice(file)))
+    return sorted(file for file in others if not (is_litter(file) or accompanies(file)))
 
 
 def is_picture(path: Path) -> bool:

@@ -10,8 +10,8 @@ import nibabel as nib
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from monai_semiweak.data.formats.dtypes import integer_type
-from monai_semiweak.data.formats.files import ANALYZE, NIFTI, ending
+from monai_semiweak.data.formats.dtypes import rescaled
+from monai_semiweak.data.formats.files import ANALYZE, NIFTI, ending, is_dicom_slice
 from monai_semiweak.data.formats.grids import LPS, is_sheared
 from monai_semiweak.data.formats.guards import check_size, check_whole, size_text
 from monai_semiweak.data.scan import Scan
@@ -40,7 +40,7 @@ def read(path: Path) -> Scan:
     if voxels.dtype.names:
         voxels = structured_to_unstructured(voxels)[..., :3]
     else:
-        voxels = _rescale(voxels, float(stored.slope), float(stored.inter))
+        voxels = rescaled(voxels, float(stored.slope), float(stored.inter))
     voxels = voxels.reshape(*(*stored.shape, 1, 1)[:3], -1, order="F")
     return Scan(np.moveaxis(voxels, -1, 0), _affine(image), path, fourth_axis, _placements(image))
 
@@ -57,8 +57,8 @@ def write(scan: Scan, path: Path, description: str, slope: float | None = None) 
         # Programs differ in which of a header's two transforms they trust, so both are kept as they were.
         for field in _GEOMETRY:
             image.header[field] = original[field]
-    elif scan.placements:
-        image.set_qform(scan.placements[0], "scanner")
+    elif scan.placements or is_sheared(scan.affine):  # ITK takes the qform, which has no shear
+        image.set_qform((*scan.placements, scan.affine)[0], "scanner")
         image.set_sform(scan.affine, "aligned")
     image.header.set_slope_inter(slope, None if slope is None else 0)
     image.header["descrip"] = description
@@ -115,18 +115,10 @@ def _in_millimetres(affine: np.ndarray, header: Any) -> np.ndarray:
     return affine
 
 
-def _rescale(voxels: np.ndarray, slope: float, intercept: float) -> np.ndarray:
-    """Unlike nibabel's own scaling, this never goes through float64, and a CT with an intercept stays integer."""
-    if (slope, intercept) == (1, 0):
-        return voxels
-    if voxels.dtype.kind in "iu" and slope == 1 and intercept.is_integer():
-        dtype = integer_type(int(voxels.min()) + intercept, int(voxels.max()) + intercept)
-        return voxels.astype(dtype) + np.array(int(intercept)).astype(dtype)  # wraps to the right sum
-    return voxels.astype(np.float32) * np.float32(slope) + np.float32(intercept)
-
-
 def _header_on_same_grid(scan: Scan) -> Any:
     if scan.source is None or ending(scan.source) not in (*NIFTI, *ANALYZE) or not scan.source.is_file():
+        return None
+    if is_dicom_slice(scan.source):  # some scanners name theirs .img
         return None
     image = _open(scan.source)
     same = (*image.shape, 1, 1)[:3] == scan.shape and np.array_equal(_affine(image), scan.affine)

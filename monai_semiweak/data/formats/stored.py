@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import zlib
 from pathlib import Path
+from typing import Any
 
 from monai_semiweak.data.formats.files import GIPL, ITK, ending
 from monai_semiweak.data.formats.guards import ANY_CODEC, DEFLATE, check_whole
@@ -21,14 +22,12 @@ _TEXT = re.compile(rb"(?im)^(encoding: *(ascii|te?xt)|BinaryData *= *False)")
 
 
 def check_stored(path: Path, values: int, itemsize: int) -> None:
-    """For a file that ITK is about to read: NRRD, MetaImage, GIPL or DICOM."""
+    """For a file that ITK is about to read: NRRD, MetaImage or GIPL."""
     if ending(path) in GIPL:
         held = _unpacked(path, 0) if ending(path).endswith(".gz") else path.stat().st_size
         check_whole(path, values * itemsize, held - _GIPL_HEADER)
     elif ending(path) in ITK:
         _check_after_text_header(path, values, itemsize)
-    elif values > path.stat().st_size:  # rescaling changes the type, so only the count of a DICOM's values is known
-        _check_dicom(path)
 
 
 def _check_after_text_header(path: Path, values: int, itemsize: int) -> None:
@@ -67,11 +66,9 @@ def _unpacked(path: Path, offset: int) -> int:
                 return count
 
 
-def _check_dicom(path: Path) -> None:
-    from pydicom import dcmread
+def check_dicom(path: Path, header: Any) -> None:
     from pydicom.uid import DeflatedExplicitVRLittleEndian, RLELossless
 
-    header = dcmread(path, stop_before_pixels=True, force=True)
     syntax = header.file_meta.get("TransferSyntaxUID")
     ratio = {DeflatedExplicitVRLittleEndian: DEFLATE, RLELossless: 64}.get(syntax, 1)
     if ratio == 1 and syntax and (syntax.is_private or syntax.is_compressed):

@@ -31,8 +31,17 @@ def label_path(source: Path | None, stem: Path, *, seg_nrrd: bool = False, dicom
     """Where `write_labels` puts the labels of an image read from `source`."""
     if dicom_seg and source and is_dicom(source):
         return stem.with_name(stem.name + ".dcm")
+    if not seg_nrrd and source and _is_tilted(source):  # ITK, and so Slicer, cannot place a sheared NIfTI
+        return stem.with_name(stem.name + ".nrrd")
     suffix = SLICER if seg_nrrd else _LABEL_ENDINGS.get(ending(source) if source else "", ".nii.gz")
     return stem.with_name(stem.name + suffix)
+
+
+def _is_tilted(source: Path) -> bool:
+    try:
+        return is_dicom(source) and format_module(source).is_tilted(source)
+    except InputError:  # reading the scan will say why
+        return False
 
 
 def write_labels(

@@ -11,7 +11,6 @@ import numpy as np
 from monai_semiweak.data import originals
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import is_model_labelled, is_untouched, label_path, write_labels
-from monai_semiweak.data.formats.dicom_seg import library
 from monai_semiweak.data.formats.folders import is_dicom
 from monai_semiweak.data.formats.writing import write_probabilities
 from monai_semiweak.data.scan import Scan
@@ -80,6 +79,8 @@ class Outputs:
         others = [name for name, paths in scans.items() if not is_dicom(paths[0])]
         if len(others) == len(scans):
             raise InputError("--dicom-seg needs scans that came as DICOM, since a DICOM SEG refers to their images")
+        from monai_semiweak.data.formats.dicom_seg import library
+
         library(next(self.path(name, paths[0]) for name, paths in scans.items() if name not in others))
         if others:
             logger.warning(f"These scans are not DICOM, so their labels take their own format: {', '.join(others)}")
