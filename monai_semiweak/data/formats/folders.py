@@ -35,7 +35,8 @@ def is_series(folder: Path) -> bool:
         return bool(files)
     from pydicom import dcmread
 
-    series, heights, images = set(), defaultdict(set), 0
+    heights: dict[tuple[object, ...], set[str]] = defaultdict(set)
+    series, images = set(), 0
     for file in files:
         try:
             tags = dcmread(file, stop_before_pixels=True, force=True)

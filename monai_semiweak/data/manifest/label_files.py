@@ -11,8 +11,8 @@ import numpy as np
 from monai_semiweak.annotations import Note
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import classes_without_segment, read_label_map, read_labels, segment_names
+from monai_semiweak.data.formats.alignment import align_labels
 from monai_semiweak.data.formats.files import is_rtstruct, is_segmentation
-from monai_semiweak.data.formats.grids import align_labels
 from monai_semiweak.data.formats.provenance import is_model_labelled, is_untouched
 from monai_semiweak.data.formats.segments import Segments, match_name
 from monai_semiweak.data.manifest.classes import class_number
