@@ -37,7 +37,7 @@ class Row:
 
     @property
     def words(self) -> list[str]:
-        return [text for _, text in self.flags] + ["corrected by hand"] * (self.case.confidence is None)
+        return [text for _, text in self.flags] + ["kept as corrected"] * (self.case.confidence is None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,8 @@ def ranked(cases: Sequence[Case], names: Sequence[str]) -> list[Row]:
 def _quality(case: Case, usual: Usual) -> float:
     """A guess at the mean Dice. A missing structure is right as often as the other cases lack it."""
     expected = np.multiply(case.confidence or 1, 1 - usual.whole * case.scattered / 2)
-    # Beyond two deviations a size is more likely wrong than rare, and a wrong size bounds Dice.
-    beyond = np.nan_to_num(abs(usual.excess(case)) - 2 * usual.spread).clip(0)
+    # A size that is flagged is more likely wrong than rare, and a wrong size bounds Dice.
+    beyond = np.nan_to_num(abs(usual.excess(case)) - DEVIATIONS * usual.spread).clip(0)
     return float(np.where(np.array(case.sizes) > 0, expected * 2 / (1 + np.exp(beyond)), 1 - usual.found).mean())
 
 
