@@ -11,6 +11,7 @@ import re
 import numpy as np
 
 from monai_semiweak.data.formats.folders import is_picture
+from monai_semiweak.data.formats.grids import viewer_affine
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -20,14 +21,14 @@ _COORDINATE = re.compile(r"([RASLPI])\s*:?\s*([-+]?\d+(?:[.,]\d+)?)\s*(?:mm)?", 
 
 def is_left_handed(scan: Scan) -> bool:
     """Whether Slicer's versions disagree on the numbers of its slices along k."""
-    return scan.shape[2] > 1 and bool(np.linalg.det(scan.affine[:3, :3]) < 0)
+    return scan.shape[2] > 1 and bool(np.linalg.det(viewer_affine(scan)[:3, :3]) < 0)
 
 
 def position_of(scan: Scan, axis: int, index: int) -> str:
     """As in `S 12.5 mm`. No single coordinate names a tilted slice, so that gets all three of its middle."""
     if _is_stack(scan):
         return f"{'ijk'[axis]} {index}"
-    point = scan.affine[:3] @ _middle(scan, axis, index)
+    point = viewer_affine(scan)[:3] @ _middle(scan, axis, index)
     decimals = max(1, 1 - math.floor(math.log10(scan.spacing[axis])))
     named = range(3) if (across := _across(scan, axis)) is None else [across]
     return " ".join(f"{_POSITIVE[n]} {round(point[n], decimals) + 0.0:.{decimals}f}" for n in named) + " mm"
@@ -58,9 +59,9 @@ def slice_at(scan: Scan, axis: int, position: str) -> int:
             f"{position!r} is no slice along {'ijk'[axis]}, whose positions are like {position_of(scan, axis, 0)}\n"
             "Name the slice's own axis, as in {i: [...]}. Leave out the commas between three coordinates."
         )
-    place = scan.affine @ _middle(scan, axis, 0)
+    place = viewer_affine(scan) @ _middle(scan, axis, 0)
     place[list(point)] = list(point.values())
-    index = math.floor(np.linalg.solve(scan.affine, place)[axis] + 0.5)
+    index = math.floor(np.linalg.solve(viewer_affine(scan), place)[axis] + 0.5)
     if not 0 <= index < scan.shape[axis]:
         first, last = (position_of(scan, axis, end) for end in (0, scan.shape[axis] - 1))
         raise InputError(f"there is no slice at {position!r}: along {'ijk'[axis]} they run from {first} to {last}")
@@ -73,7 +74,7 @@ def _middle(scan: Scan, axis: int, index: int) -> np.ndarray:
 
 def _across(scan: Scan, axis: int) -> int | None:
     """The coordinate that tells the slices apart, if it changes by less than half a slice within one."""
-    steps = np.abs(scan.affine[:3, :3])
+    steps = np.abs(viewer_affine(scan)[:3, :3])
     across = int(steps[:, axis].argmax())
     drift = np.delete(steps[across] * np.subtract(scan.shape, 1), axis).sum()
     return across if 2 * drift < steps[across, axis] else None

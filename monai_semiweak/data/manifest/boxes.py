@@ -98,5 +98,5 @@ def _scopes(exhaustive: Exhaustive | None, marks: Marks, shape: Sequence[int]) -
         axis = AXES.index(name)
         if indices == "marked":
             indices = sorted({region.start[axis] for _, region in marks if region.shape[axis] == 1})
-        scopes += [slice_region(shape, axis, index) for index in indices]
+        scopes += [slice_region(shape, axis, int(index)) for index in indices]
     return scopes

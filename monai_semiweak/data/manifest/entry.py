@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
-from monai_semiweak.data.manifest.fields import Axis, Checked, Exhaustive, File, Index, Model, Several, Slices
+from monai_semiweak.data.manifest.fields import Axis, Checked, Exhaustive, File, Index, Model, Several, Slice, Slices
 
 
 def _ordered(span: tuple[int, int]) -> tuple[int, int]:
@@ -64,6 +64,13 @@ class Correction(Model):
     checked: Checked | None = None
 
 
+class Overrides(Model):
+    """A label map with its own values for the `classes`, and a negative one below them all where it says nothing."""
+
+    file: File
+    classes: dict[str, int]
+
+
 class MaskSettings(Model):
     """How annotation is to be understood. A case's own setting replaces the manifest's."""
 
@@ -74,6 +81,7 @@ class MaskSettings(Model):
     exhaustive_points: Exhaustive | None = None
     tight_boxes: bool | None = None
     segments: dict[str, Annotated[str | None, BeforeValidator(_none_as_word)]] | None = None
+    numbering: Literal["file", "slicer_5.8"] | None = None
     alignment: Literal["index", "position"] | None = None
     spacing: Annotated[list[PositiveFloat], Field(min_length=2, max_length=3)] | None = None
 
@@ -94,12 +102,13 @@ class Entry(MaskSettings, _Image):
     """An image (one file, or a file a channel) with its annotation. `None` says nothing; an empty list says "none"."""
 
     corrections: Several[Annotated[Correction, BeforeValidator(_bare_file)]] = []
+    overrides: Overrides | None = None
     scribbles: File | None = None
     boxes: list[Box] | None = None
     points: list[Point] | None = None
     markups: Several[Annotated[Markups, BeforeValidator(_bare_file)]] = []
     image_labels: Several[str] | None = None
-    slice_labels: dict[Axis, dict[Index, Several[str]]] = {}
+    slice_labels: dict[Axis, dict[Slice, Several[str]]] = {}
 
     @model_validator(mode="after")
     def _one_mask(self) -> Self:
@@ -118,5 +127,5 @@ class Entry(MaskSettings, _Image):
     def files(self) -> Iterator[Path]:
         yield from self.image
         yield from self.label_files()
-        yield from filter(None, [self.scribbles])
+        yield from filter(None, [self.scribbles, self.overrides and self.overrides.file])
         yield from (markups.file for markups in self.markups)

@@ -16,12 +16,14 @@ from pydantic import (
     Field,
     PlainSerializer,
     SerializationInfo,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     WrapValidator,
     model_validator,
 )
 
+from monai_semiweak.data.positions import parse_position
 from monai_semiweak.errors import InputError
 
 T = TypeVar("T")
@@ -95,6 +97,19 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float | Path | dict) else value
 
 
+def _slice(value: Any) -> Any:
+    """A number, or a position. YAML reads Slicer's `S: 12.5mm` as a key and its value."""
+    if isinstance(value, dict):
+        value = " ".join(f"{letter} {mm}" for letter, mm in value.items())
+    if not (isinstance(value, str) and any(map(str.isalpha, value))):
+        return _INDEX.validate_python(value)
+    try:
+        parse_position(value)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return value
+
+
 def _slices(example: str) -> WrapValidator:
     """A bare list means the last axis. A failed union would otherwise give one error for each of its members."""
 
@@ -102,21 +117,26 @@ def _slices(example: str) -> WrapValidator:
         try:
             return handler({"k": value} if isinstance(value, list | tuple) else value)
         except ValidationError:
-            raise ValueError(f"{value!r:.60} is not understood. Write {example}, counting from 0.") from None
+            raise ValueError(
+                f"{value!r:.60} is not understood. Write {example}, counting from 0. "
+                "A slice may also be given by its position, as in S 12.5 mm."
+            ) from None
 
     return WrapValidator(validate)
 
 
 File = Annotated[Path, AfterValidator(_found), PlainSerializer(_relative)]
 Index = Annotated[int, Field(ge=0)]
+_INDEX = TypeAdapter[int](Index)
+Slice = Annotated[int | str, BeforeValidator(_slice)]
 Position = Annotated[float, Field(gt=-1e9, lt=1e9)]
 Several = Annotated[list[T], BeforeValidator(_listed)]
 Slices = Annotated[
-    Literal["all", "painted"] | dict[Axis, list[Index] | Literal["painted"]],
+    Literal["all", "painted"] | dict[Axis, list[Slice] | Literal["painted"]],
     _slices("all, painted, {k: painted}, [3, 17] or {i: [40], k: [3, 17]}"),
 ]
-Checked = Annotated[Literal["all"] | dict[Axis, list[Index]], _slices("all, [3, 17] or {i: [40], k: [3, 17]}")]
+Checked = Annotated[Literal["all"] | dict[Axis, list[Slice]], _slices("all, [3, 17] or {i: [40], k: [3, 17]}")]
 Exhaustive = Annotated[
-    bool | Literal["all"] | dict[Axis, list[Index] | Literal["marked"]],
+    bool | Literal["all"] | dict[Axis, list[Slice] | Literal["marked"]],
     _slices("true, false, all, {k: marked}, [3, 17] or {i: [40], k: [3, 17]}"),
 ]

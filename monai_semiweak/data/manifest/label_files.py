@@ -20,6 +20,7 @@ from monai_semiweak.data.manifest.corrections import Changes, find_changes
 from monai_semiweak.data.manifest.entry import Correction, Entry
 from monai_semiweak.data.manifest.fields import AXES, Slices
 from monai_semiweak.data.manifest.masks import annotated_part, check_outlines, in_words, only_slices, says_itself
+from monai_semiweak.data.manifest.painted import occupied_slices
 from monai_semiweak.data.manifest.predictions import made_before
 from monai_semiweak.data.manifest.stacks import is_stack, stacked_labels
 from monai_semiweak.data.originals import Original
@@ -78,6 +79,12 @@ class LabelFiles:
 
     def changes(self, file: Path, originals: Sequence[Original]) -> Changes | None:
         return find_changes(file, originals, self._read_prediction, self.scan, self.classes)
+
+    def is_painted_only_on(self, slices: Sequence[int]) -> bool:
+        """Whether the mask holds a structure, and none but on these slices along k."""
+        labels = self._read(self.entry.mask) if self.entry.mask else self._structures()
+        found = occupied_slices((labels >= self.classes.foreground.start) & (labels < len(self.classes)), 2)
+        return bool(found) and set(found) <= set(slices)
 
     def _mask(self, file: Path) -> np.ndarray:
         own, marked = self.entry.slices, not is_stack(file) and is_model_labelled(file)

@@ -18,6 +18,8 @@ from monai_semiweak.data.manifest.label_files import LabelFiles
 from monai_semiweak.data.manifest.labelme import read_labelme
 from monai_semiweak.data.manifest.markups import place_markups, read_markups
 from monai_semiweak.data.manifest.masks import slice_region
+from monai_semiweak.data.manifest.numbering import as_in_the_file
+from monai_semiweak.data.manifest.overrides import overridden
 from monai_semiweak.data.manifest.sketches import Sketch, place
 from monai_semiweak.data.manifest.stacks import pictures_of
 from monai_semiweak.data.originals import Original
@@ -42,10 +44,12 @@ class Loader:
         """`sketches` are the case's part of COCO files, and `originals` what models have predicted for it."""
         files = self.label_files(entry, originals)
         try:
-            annotation = self._annotation(entry, files, sketches)
+            annotation = self._annotation(files.entry, files, sketches)
         except Contradiction as error:
             key = ", ".join(f"{label} is {name}" for label, name in enumerate(self.classes.names))
             raise Contradiction(f"{error} ({key})") from error
+        if entry.overrides:
+            annotation = overridden(annotation, entry.overrides, files.scan, self.classes)
         return files.scan, replace(annotation, notes=tuple(dict.fromkeys(files.notes)))
 
     def label_files(self, entry: Entry, originals: Sequence[Original] = ()) -> LabelFiles:
@@ -59,7 +63,9 @@ class Loader:
                 f"{', '.join(file.name for file in entry.image)} gives {len(scan.voxels)} channel(s), "
                 f"but the dataset names {count}: {', '.join(self.channels)}{cine * (scan.fourth_axis == 'frames')}"
             )
-        return LabelFiles(entry, scan, self.classes, self.priority, self.slices, self.version, originals)
+        return as_in_the_file(
+            LabelFiles(entry, scan, self.classes, self.priority, self.slices, self.version, originals)
+        )
 
     def _annotation(self, entry: Entry, files: LabelFiles, sketches: Sequence[Sketch]) -> Annotation:
         shape, not_annotated = files.scan.shape, self._numbers(entry.not_annotated or [])
@@ -89,7 +95,7 @@ class Loader:
             builder.image_labels(self._numbers(entry.image_labels))
         for axis, by_slice in entry.slice_labels.items():
             for index, names in by_slice.items():
-                builder.image_labels(self._numbers(names), within=slice_region(shape, AXES.index(axis), index))
+                builder.image_labels(self._numbers(names), within=slice_region(shape, AXES.index(axis), int(index)))
         return builder.build()
 
     def _placed(

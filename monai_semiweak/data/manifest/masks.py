@@ -132,7 +132,8 @@ def _declared(slices: Mapping, labels: np.ndarray, painted: np.ndarray, spacing:
     if seen - declared and (declared - seen or not declared):
         raise InputError(
             f"its mask is painted on slices {_describe(found)}, but {json.dumps(slices)} are declared\n"
-            "Slices count from 0, along the axes i, j and k of the image's file. Declare each one that was annotated."
+            "Slices count from 0, along the axes i, j and k of the image's file. Declare each one that was annotated. "
+            "If you read the numbers in 3D Slicer 5.8 or later, add numbering: slicer_5.8."
         )
     return chosen
 

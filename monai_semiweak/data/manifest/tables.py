@@ -16,6 +16,7 @@ from monai_semiweak.data.manifest.fields import AXES, Axis
 from monai_semiweak.data.manifest.schema import Schema
 from monai_semiweak.data.manifest.sheet import Row, column_key, read_rows, whole_number
 from monai_semiweak.data.manifest.sketches import Sketch
+from monai_semiweak.data.positions import parse_position
 from monai_semiweak.errors import InputError
 
 AddRow = Callable[[Row, Entry, Classes], None]
@@ -98,7 +99,7 @@ def _add_slice(row: Row, entry: Entry, classes: Classes) -> None:
     indices = slices if isinstance(slices, str) else slices.setdefault(_axis(row), [])
     if isinstance(indices, str):
         raise InputError(f"the manifest already gives this case's slices as {indices!r}. Keep one of the two.")
-    indices.append(row.number("slice"))
+    indices.append(_slice(row))
 
 
 def _add_point(row: Row, entry: Entry, classes: Classes) -> None:
@@ -134,7 +135,7 @@ def _add_labels(row: Row, entry: Entry, classes: Classes) -> None:
     if present is None:
         return
     if row.text("slice"):
-        by_slice, index = entry.slice_labels.setdefault(_axis(row), {}), row.number("slice")
+        by_slice, index = entry.slice_labels.setdefault(_axis(row), {}), _slice(row)
         by_slice[index] = _joined(by_slice.get(index), present, row)
     else:
         entry.image_labels = _joined(entry.image_labels, present, row)
@@ -184,6 +185,14 @@ def _is_none(text: str, classes: Classes) -> bool:
 
 def _class_name(text: str, classes: Classes) -> str:
     return classes.names[class_number(text, classes)]
+
+
+def _slice(row: Row) -> int | str:
+    """Its number, or its position."""
+    if re.match(r"\(?[RASLPI][\s:]", text := row.text("slice"), re.IGNORECASE):
+        parse_position(text)
+        return text
+    return row.number("slice")
 
 
 def _axis(row: Row) -> Axis:

@@ -54,6 +54,7 @@ def write_simulated(data: Path, out: Path, recipe: Recipe) -> dict[str, list[Tas
             background=classes.background,
             channels=list(dataset.channels),
             slices="all",
+            numbering="file",
             unannotated=[unannotated],
             tight_boxes=True,
             validation=[case.name for case in dataset.validation],
