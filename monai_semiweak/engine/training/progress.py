@@ -82,9 +82,10 @@ class Progress:
     def say(self) -> None:
         """The last row: into the log, and onto the screen every tenth of the way if there is no bar to look at."""
         row, progress = self.history[-1], self.clock.run_progress
-        line = f"Step {row['step']}, {progress:.0%} of the budget: {row['method']}, loss {row['loss']:.3f}"
+        method = row["method"].replace("_", "-")
+        line = f"Step {row['step']}, {progress:.0%} of the budget: {method}, error (loss) {row['loss']:.3f}"
         if "validation_miou" in row:
-            line += f", validation mIoU {100 * row['validation_miou']:.1f}"
+            line += f", overlap on the validation cases (mIoU) {100 * row['validation_miou']:.1f}"
         tenth = int(progress * 10)
         logger.log(logging.INFO if self._bar.disable and tenth > self._tenth else logging.DEBUG, line)
         self._tenth = tenth

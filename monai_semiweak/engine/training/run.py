@@ -152,6 +152,8 @@ def _run(
         logger.info(f"{title}: {score}.")
     if accuracy:
         logger.info("\n  ".join(accuracy.lines))
+    elif not scores:
+        logger.info("The accuracy was not measured. For an estimate, train with --folds 3.")
     # Matplotlib takes a while to load, and a refused or finished run never needs it.
     from monai_semiweak.engine.training.report import write_report
 
