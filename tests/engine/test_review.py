@@ -18,6 +18,7 @@ from monai_semiweak.data.formats import passed_over, read_scan
 from monai_semiweak.engine.inference.loading import load_plan
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.inference.prediction import FolderPredictor, scans_for
+from monai_semiweak.engine.inference.review.case import count_voxels, scattered
 from monai_semiweak.engine.inference.review.confidence import expected_dice
 from monai_semiweak.engine.inference.review.results import Review
 from monai_semiweak.shipped import shipped_bundles
@@ -181,3 +182,20 @@ def test_the_expected_dice_is_what_labels_drawn_from_the_probabilities_give():
     truth, labels = (rng.random(400_000) > probabilities.cumsum(0)).sum(0), probabilities.argmax(0)
     dice = [2 * np.sum((truth == n) & (labels == n)) / np.sum([truth == n, labels == n]) for n in (1, 2)]
     assert expected_dice(np.rint(255 * probabilities).astype(np.uint8), True)[1:] == pytest.approx(dice, abs=0.01)
+
+
+@pytest.mark.parametrize("background", [True, False])
+def test_voxels_are_counted_however_the_labels_lie_in_memory(background):
+    classes, rng = Classes(("a", "b", "c"), (0, 1, 2), background), np.random.default_rng(0)
+    for _ in range(20):
+        labels = np.flip(rng.integers(0, 4, rng.integers(1, 6, 3), np.uint8).transpose(rng.permutation(3)), 0)
+        assert count_voxels(labels, classes).tolist() == [(labels == n).sum() for n in classes.foreground]
+        assert ((scattered(labels, classes) >= 0) & (scattered(labels, classes) < 1)).all()
+
+
+def test_the_page_stays_small_as_cases_are_added(folder, monkeypatch):
+    monkeypatch.setattr("monai_semiweak.engine.inference.review.case.SLICES_IN_ALL", 6)
+    for name in "abc":
+        folder.add(name)
+        folder.predict(f"{name}.nii")
+    assert [len(case.slices) for case in Review.load(folder.out).cases] == [2, 2, 2]

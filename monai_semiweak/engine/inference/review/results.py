@@ -11,6 +11,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -21,7 +22,7 @@ from monai_semiweak.atomic import atomic, write_text
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.drawing import legend
 from monai_semiweak.data.formats import is_untouched
-from monai_semiweak.engine.inference.review.case import Case, Unit
+from monai_semiweak.engine.inference.review.case import Case, Unit, slices_for, spread
 from monai_semiweak.engine.inference.review.ranking import Flag, Row, ranked
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import counted, logger
@@ -62,7 +63,9 @@ class Review(Settings):
             _set_aside(folder / TABLE)
         if (folder / PAGE).exists() and foreign:
             _set_aside(folder / PAGE)
-        review = cls(classes=classes, cases=(*cases, *(() if foreign else others)))
+        cases = [*cases, *([] if foreign else others)]
+        thinned = (replace(case, slices=spread(case.slices, slices_for(len(cases)))) for case in cases)
+        review = cls(classes=classes, cases=tuple(thinned))
         write_text(folder / PAGE, review.page(notes))
         with atomic(folder / TABLE) as partial:
             partial.write_bytes(review.csv)

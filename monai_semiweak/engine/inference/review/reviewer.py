@@ -7,7 +7,14 @@ import numpy as np
 
 from monai_semiweak.data.formats import frames_of, read_labels, read_scan
 from monai_semiweak.data.scan import Scan
-from monai_semiweak.engine.inference.review.case import Case, count_voxels, draw_slices, voxel_size
+from monai_semiweak.engine.inference.review.case import (
+    Case,
+    count_voxels,
+    draw_slices,
+    scattered,
+    slices_for,
+    voxel_size,
+)
 from monai_semiweak.engine.inference.review.results import PAGE, TABLE, Review
 from monai_semiweak.engine.inference.review.training_scans import TrainingScans
 from monai_semiweak.engine.inference.review.traits import Traits
@@ -15,9 +22,6 @@ from monai_semiweak.engine.inference.review.unlike import differences
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
-
-# A slice takes some 10 kB, so this many keep the page quick to open.
-SLICES_IN_ALL, SLICES_A_CASE = 3000, 12
 
 
 class Reviewer:
@@ -32,19 +36,18 @@ class Reviewer:
     ) -> None:
         """`labels` and `confidence` have an entry for each frame. Each frame of a cine is a case."""
         classes, frames = self.plan.classes, frames_of(scan, len(self.plan.channels))
-        slices = int(np.clip(SLICES_IN_ALL // (self.count * len(frames)), 1, SLICES_A_CASE))
         for number, (frame, own, sure) in enumerate(zip(frames, labels, confidence)):
-            traits, (voxels, strays) = Traits.of(frame), count_voxels(own, classes)
+            traits = Traits.of(frame)
             size, unit = voxel_size(traits)
             case = Case(
                 name=name if len(frames) == 1 else f"{name} frame {number:0{len(str(len(frames) - 1))}}",
                 file=file.name,
                 unit=unit,
-                sizes=tuple((voxels * size).tolist()),
-                scattered=tuple((strays / np.maximum(voxels, 1)).tolist()),
+                sizes=tuple((count_voxels(own, classes) * size).tolist()),
+                scattered=tuple(scattered(own, classes).tolist()),
                 confidence=None if sure is None else tuple(sure[classes.foreground].tolist()),
                 differences=tuple(differences(traits, self.plan, self.training)),
-                slices=draw_slices(frame, own, classes, slices),
+                slices=draw_slices(frame, own, classes, slices_for(self.count * len(frames))),
             )
             self.cases.append(case)
 
