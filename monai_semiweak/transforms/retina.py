@@ -1,5 +1,7 @@
 """Finding the retina's lower edge in OCT B-scans (thesis, section 4.3.3)."""
 
+import itertools
+
 import numpy as np
 import torch
 from scipy import linalg, ndimage
@@ -12,6 +14,7 @@ STEP_COST = 0.008  # for each row squared, against an edge strength of about 1
 STIFFNESS = 300.0
 DOME = 0.004  # rows a column squared: a sharper rise than this, on top of the eye's own curve, is a detachment
 TOLERANCE = 2.5  # rows
+LEAP = 2.5  # rows from one column to the next that is seen, beyond the eye's curve
 
 
 def lower_edge(bscans: np.ndarray) -> np.ndarray:
@@ -21,7 +24,8 @@ def lower_edge(bscans: np.ndarray) -> np.ndarray:
     """
     columns, depth = bscans.shape[1:]
     positions = (np.arange(columns) + 0.5) * COLUMNS / columns - 0.5
-    strength = _edge_strength(diffuse(np.stack([_tissue(bscan) for bscan in bscans])))
+    tissue, imaged = map(np.stack, zip(*map(_tissue, bscans)))
+    strength = _edge_strength(diffuse(tissue), imaged)
     paths = _best_paths(strength)
     evidence = np.take_along_axis(strength, paths[..., None], -1)[..., 0]
     edges = [np.interp(positions, np.arange(COLUMNS), _fit(path, seen)) for path, seen in zip(paths, evidence)]
@@ -40,25 +44,37 @@ def diffuse(images: np.ndarray, steps: int = 8, contrast: float = 0.15) -> np.nd
     return images
 
 
-def _tissue(bscan: np.ndarray) -> np.ndarray:
-    """Brightness above the noise floor on the search grid, about 1 in the brightest layers, with no wedges."""
+def _tissue(bscan: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """On the search grid: brightness above the noise floor, about 1 in the brightest layers, and what was imaged."""
     bscan = bscan.astype(np.float32, order="C") - np.float32(bscan.min())
-    saturated = bscan >= 0.95 * bscan.max()
-    wedges = np.logical_and.accumulate(saturated, 1) | np.logical_and.accumulate(saturated[:, ::-1], 1)[:, ::-1]
-    bscan[wedges] = 0
     small = F.interpolate(torch.from_numpy(bscan)[None, None], (COLUMNS, DEPTH), mode="bilinear", antialias=True)
-    floor, bright = np.quantile(small.numpy(), (0.4, 0.99)).tolist()
-    return (small[0, 0].numpy() - floor).clip(0) / (bright - floor or 1)
+    values = small[0, 0].numpy()
+    filled = np.flatnonzero(values.max(0) > 0.01 * values.max())
+    if not len(filled):
+        return values, values > 0
+    # Rows of black pad the scan. They count as the noise beside them does, or the floor would be too low.
+    first, last = filled[[0, -1]]
+    margins = np.ones(values.shape, bool)
+    margins[:, first : last + 1] = _wedges(values[:, first : last + 1] >= 0.9 * bscan.max())
+    rim = values[:, [min(first + 2, last), max(last - 2, first)]]
+    floor, bright = np.quantile(np.where(margins, np.median(rim, 0).min(), values), (0.4, 0.99)).tolist()
+    return (values - floor).clip(0) * ~margins / (bright - floor or 1), ~ndimage.maximum_filter1d(margins, 9)
 
 
-def _edge_strength(tissue: np.ndarray) -> np.ndarray:
+def _wedges(saturated: np.ndarray) -> np.ndarray:
+    """What a scanner's registration leaves white above and below the image, with its blurred rim."""
+    reach = ndimage.maximum_filter(saturated, (5, 7))
+    return np.logical_and.accumulate(reach, 1) | np.logical_and.accumulate(reach[:, ::-1], 1)[:, ::-1]
+
+
+def _edge_strength(tissue: np.ndarray, imaged: np.ndarray) -> np.ndarray:
     """How sharply brightness falls with depth, counted only where most of the column's tissue lies above.
 
     That tells the pigment epithelium from the nerve fibre layer, which can be the brighter of the two.
     """
     fall = -ndimage.gaussian_filter1d(tissue, 2, order=1).clip(max=0)
     above = np.cumsum(tissue**2, -1)
-    strength = fall * ndimage.gaussian_filter1d(tissue, 2) * (above / above[..., -1:].clip(1e-6)) ** 2
+    strength = imaged * fall * ndimage.gaussian_filter1d(tissue, 2) * (above / above[..., -1:].clip(1e-6)) ** 2
     return strength / np.median(strength.max(-1), -1).clip(1e-6)[:, None, None]
 
 
@@ -82,9 +98,10 @@ def _fit(path: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     seen = evidence > 0.35
     if seen.sum() < 8:
         return np.full(COLUMNS, np.nan)
+    seen, curvature = _on_one_layer(path, evidence * seen)
     x = np.flatnonzero(seen)
     # An eye may curve either way. Whatever dome all of the path shares is no detachment.
-    dome = DOME + max(np.polyfit(x, path[seen], 2)[0], 0)
+    dome = DOME + max(curvature, 0)
     steady = ndimage.median_filter(path[seen], 7, mode="nearest")
     weights = np.zeros(COLUMNS)
     weights[seen] = _roll_beneath(x, steady, dome) - steady < TOLERANCE
@@ -92,6 +109,26 @@ def _fit(path: np.ndarray, evidence: np.ndarray) -> np.ndarray:
     for _ in range(3):
         curve = _smooth(path, weights / (1 + ((path - curve) / TOLERANCE) ** 2))
     return curve
+
+
+def _on_one_layer(path: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, float]:
+    """The columns, without the stretches where the path has leapt to another layer, as to the roof of a pocket of fluid.
+
+    The eye's curve is taken to be the parabola that most of the evidence lies on, and little beneath. Its
+    curvature is returned too.
+    """
+    x = np.flatnonzero(evidence)
+    anchors = x[np.array(list(itertools.combinations(np.linspace(0, len(x) - 1, min(len(x), 14), dtype=int), 3)))]
+    parabolas = np.linalg.solve(anchors[..., None] ** [2.0, 1, 0], path[anchors][..., None].astype(float))[..., 0]
+    offsets = path[x] - parabolas @ x ** np.array([[2], [1], [0]])
+    support = (1 / (1 + (offsets / TOLERANCE) ** 2) - (offsets > 4 * TOLERANCE)) @ np.sqrt(evidence[x])
+    best = (support / (1 + (parabolas[:, 0].clip(0) / (3 * DOME)) ** 2)).argmax()
+    offset = offsets[best]
+    stretches = np.cumsum(np.abs(np.diff(offset, prepend=offset[0])) > LEAP)
+    near = np.bincount(stretches, np.abs(offset) < 2 * TOLERANCE) >= np.maximum(np.bincount(stretches) / 4, 3)
+    kept = np.zeros(COLUMNS, bool)
+    kept[x] = near[stretches]
+    return kept if kept.sum() >= 8 else evidence > 0, parabolas[best, 0]
 
 
 def _roll_beneath(x: np.ndarray, rows: np.ndarray, dome: float) -> np.ndarray:
