@@ -112,7 +112,7 @@ def _fit(path: np.ndarray, evidence: np.ndarray) -> np.ndarray:
 
 
 def _on_one_layer(path: np.ndarray, evidence: np.ndarray) -> tuple[np.ndarray, float]:
-    """The columns, without the stretches where the path has leapt to another layer, as to the roof of a pocket of fluid.
+    """The columns in which the path has not leapt to another layer, such as the roof of a pocket of fluid.
 
     The eye's curve is taken to be the parabola that most of the evidence lies on, and little beneath. Its
     curvature is returned too.

@@ -13,6 +13,7 @@ from monai_semiweak.engine.planning.fingerprint import fingerprint
 from monai_semiweak.engine.planning.planner import make_plan
 from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.engine.training.fine_tuning import taking_over
+from monai_semiweak.engine.training.request import Request
 
 CPU = torch.device("cpu")
 
@@ -210,3 +211,15 @@ def test_any_geometry_gets_a_valid_plan_of_bounded_cost(seed, cases=cases_of()[:
     spacing = np.array([10 ** rng.random(), 1, rng.uniform(0.3, 1)]) * 10 ** rng.uniform(-2, 1)
     plan = plan_for([replace(case, shape=shape, spacing=spacing) for case in cases])
     assert plan.sampling.batch_size >= 2 and plan.sampling.batch_size * np.prod(plan.sampling.patch) <= 140_000
+
+
+@pytest.mark.parametrize("options", [{"preset": "oct"}, {"changes": {"preprocessing": {"flatten_axis": 1}}}])
+def test_a_flattened_retina_is_never_turned_upside_down(options):
+    band = np.broadcast_to((np.abs(np.arange(64) - 31.5) < 8)[:, None], (48, 64, 1)).astype(np.uint8)
+    cases = [fingerprint(None, Scan(100.0 * band[None], np.eye(4)), Annotation.from_labels(band, 2))] * 4
+    dataset = Dataset(Classes(("background", "fluid"), (0, 1)), ("scan",), ())
+    assert Request().new_plan(dataset, cases, CPU).sampling.geometry.rotation == 180
+    plan = Request(**options).new_plan(dataset, cases, CPU)
+    assert plan.preprocessing.grid(np.eye(4), band.shape).axes == (2, 1, 0)  # rows, then columns
+    assert plan.sampling.geometry.mirror_axes == plan.strong.flip_axes == plan.inference.mirror_axes == (1,)
+    assert plan.sampling.geometry.rotation <= 10

@@ -40,6 +40,29 @@ def test_a_known_membrane_becomes_level(options):
     assert left.max() < 5
 
 
+def level_scan(seed=0):
+    retina = Retina(shape=(160, 200, 1), curve=0.02, tilt=0.02, detachment=0, fluid=False)
+    image, _, edge = draw_retina(retina, np.random.default_rng(seed))
+    return image[0, ..., 0], edge[:, 0]
+
+
+@pytest.mark.parametrize("centre", [-0.8, 0, 0.7])
+def test_a_level_scan_stays_level_under_a_large_pocket_of_fluid(centre):
+    image, edge = level_scan()
+    dome = np.sqrt((1 - ((np.linspace(-1, 1, 160) - centre) / 0.55) ** 2).clip(0))
+    for column, floor, height in zip(image, edge.astype(int) - 7, (45 * dome).astype(int)):
+        column[: floor - height], column[floor - height : floor] = column[height:floor], 20
+        column[floor:] *= 0.3 if height else 1
+    assert np.ptp(edge + find_shifts(image, 1)) < 8
+
+
+def test_padding_and_a_wedge_beside_it_are_not_the_retina():
+    image, edge = level_scan()
+    image[np.add.outer(np.arange(160) / 8, np.arange(200)) > 208] = 255
+    assert np.ptp(edge + find_shifts(np.pad(image, ((0, 0), (3, 3))), 1)) < 5
+    assert np.ptp(edge + find_shifts(np.pad(level_scan()[0][:, 50:160] + 60, ((0, 0), (90, 90))), 1)) < 5
+
+
 def test_a_detachment_keeps_its_dome():
     image, labels, _ = draw_retina(Retina(shape=(160, 200, 1), detachment=0.2), np.random.default_rng(1))
     detached = shift_columns(labels, find_shifts(image[0], 1), 1, 255)[..., 0] == 3

@@ -57,6 +57,7 @@ class Fingerprint:
         annotated_slices: along each axis, how many slices hold annotation.
         labelled_shapes: the sizes of the regions that have image-level labels and nothing stronger.
         dense: whether every voxel's class is known.
+        file_grid: the affine and the shape of the scan's own file.
     """
 
     shape: tuple[int, ...]
@@ -70,6 +71,7 @@ class Fingerprint:
     labelled_shapes: tuple[tuple[int, ...], ...]
     dense: bool
     traits: Traits
+    file_grid: tuple[np.ndarray, tuple[int, ...]]
 
     def with_first_axis(self, first: int) -> Fingerprint:
         axes = sorted(range(3), key=lambda axis: axis != first)
@@ -105,6 +107,7 @@ def fingerprint(case: Case, scan: Scan, annotation: Annotation) -> Fingerprint:
         labelled_shapes=tuple({region.shape for region in regions}),
         dense=bool(annotation.index.max() < annotation.num_classes),
         traits=Traits.of(scan),
+        file_grid=(scan.affine, scan.shape),
     )
 
 

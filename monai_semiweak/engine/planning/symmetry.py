@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
+from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, structures_of
 
 SIDES = {"left", "right", "l", "r", "lt", "rt", "lh", "rh"}
 # A class is one-sided if it lies this far from the middle, as a share of the image, and this often on the same side.
 OFF_CENTRE, SAME_SIDE = 0.04, 0.9
+LEVEL_ROTATION = 5  # degrees: about what flattening leaves
 
 
 def mirror_axes(cases: Sequence[Fingerprint], classes: Classes) -> list[int]:
@@ -38,6 +40,14 @@ def mirroring(axes: Sequence[int], dims: int) -> dict[str, Any]:
         "strong": {"flip_axes": mirrors},
         "inference": {"mirror_axes": mirrors[-1:]},
     }
+
+
+def keeping_depth(plan: Plan, cases: Sequence[Fingerprint], file_axis: int) -> Plan:
+    """For a flattened retina, which is level and has the vitreous above it, however alike it looks upside down."""
+    depth = {plan.preprocessing.grid(*case.file_grid).axes.index(file_axis) for case in cases}
+    axes = [axis + 3 - plan.spatial_dims for axis in plan.sampling.geometry.mirror_axes]
+    plan = plan.changed(mirroring([axis for axis in axes if axis not in depth], plan.spatial_dims))
+    return plan.changed({"sampling": {"geometry": {"rotation": LEVEL_ROTATION, "transpose": False}}})
 
 
 def _looks_alike(thumbnails: np.ndarray, axis: int) -> bool:

@@ -15,6 +15,7 @@ from monai_semiweak.engine.planning.networks import with_network
 from monai_semiweak.engine.planning.planner import make_plan
 from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.engine.planning.recipes import check_method, with_method, with_options
+from monai_semiweak.engine.planning.symmetry import keeping_depth
 from monai_semiweak.engine.training.fine_tuning import taking_over
 from monai_semiweak.errors import InputError
 from monai_semiweak.networks.registry import NETWORKS
@@ -104,6 +105,9 @@ class Request(Settings):
             plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
         if self.init:
             plan = taking_over(plan, load_plan(self.init))
+        depth = self.changes.get("preprocessing", {}).get("flatten_axis", plan.preprocessing.flatten_axis)
+        if depth is not None and not (self.preset and Preset.named(self.preset).epochs):
+            plan = keeping_depth(plan, cases, depth)
         return self._adjusted(plan.changed(self.settings))
 
     def stored_plan(self, resumed: Path | None) -> Plan | None:
