@@ -18,7 +18,12 @@ def _install(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 
 @click.command()
 @click.argument("studies", type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path))
-@click.option("--classes", default="", metavar="A,B", help="The structures to outline. Needed only the first time.")
+@click.option(
+    "--classes",
+    default="",
+    metavar="A,B",
+    help="The structures to outline. Needed once, for plain scans.",
+)
 @click.option("--model", type=Path, metavar="BUNDLE", help="Start from this bundle, and by default from its classes.")
 @click.option("--out", type=Path, metavar="DIR", help="Where labels and models go; STUDIES/semiweak by default.")
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), default=5.0, help="For each round of training.")
@@ -45,15 +50,19 @@ def serve(
     allow_origin: tuple[str, ...],
     device: str | None,
 ) -> None:
-    """Serve the scans in STUDIES to 3D Slicer, through MONAI Label: annotate a slice, train, be shown the next."""
+    """Serve the scans in STUDIES to 3D Slicer, through MONAI Label: annotate a slice, train, be shown the next.
+
+    STUDIES is a folder of scans, or a dataset. Annotation that it already has counts, and is never changed.
+    """
     if not importlib.util.find_spec("monailabel"):
         raise InputError("serving needs MONAI Label. Install it with: semiweak serve --install")
     from monai_semiweak.engine.hardware import choose_device
     from monai_semiweak.label import server
+    from monai_semiweak.label.project import open_workspace
     from monai_semiweak.label.workspace import Workspace
 
     choose_device(device)
     workspace = Workspace((out or studies / "semiweak").resolve(), model and model.resolve(), device)
     workspace.model()
-    workspace.open([name.strip() for name in re.split("[,;]", classes) if name.strip()])
+    open_workspace(studies, workspace, [name.strip() for name in re.split("[,;]", classes) if name.strip()])
     server.serve(studies, workspace, minutes=minutes, host=host, port=port, origins=allow_origin)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -28,9 +29,13 @@ def position_of(scan: Scan, axis: int, index: int) -> str:
     """As in `S 12.5 mm`. No single coordinate names a tilted slice, so that gets all three of its middle."""
     if _is_stack(scan):
         return f"{'ijk'[axis]} {index}"
-    point = viewer_affine(scan)[:3] @ _middle(scan, axis, index)
-    decimals = max(1, 1 - math.floor(math.log10(scan.spacing[axis])))
-    named = range(3) if (across := _across(scan, axis)) is None else [across]
+    across = _across(scan, axis)
+    return position_of_voxel(scan, _middle(scan, axis, index)[:3].tolist(), range(3) if across is None else [across])
+
+
+def position_of_voxel(scan: Scan, voxel: Sequence[float], named: Iterable[int] = range(3)) -> str:
+    point = viewer_affine(scan) @ [*voxel, 1]
+    decimals = max(1, math.ceil(math.log10(4 / scan.spacing.min())))  # steps of at most a quarter voxel
     return " ".join(f"{_POSITIVE[n]} {round(point[n], decimals) + 0.0:.{decimals}f}" for n in named) + " mm"
 
 

@@ -20,7 +20,7 @@ from starlette.responses import JSONResponse
 
 from monai_semiweak.errors import InputError
 from monai_semiweak.label.workspace import Workspace
-from monai_semiweak.log import logger
+from monai_semiweak.log import counted, logger
 
 
 def serve(
@@ -31,23 +31,21 @@ def serve(
     except Timeout:
         raise InputError(f"another server is using {workspace.root}") from None
     with lock, _listen(host, port) as listener:
-        _configure(studies, workspace, minutes)
-        # As it is imported, MONAI Label reads the environment, and says that it allows all origins, which we do not.
-        with redirect_stdout(None):
-            from monailabel.app import app
+        app = make_app(studies, workspace, minutes)
         from monailabel.interfaces.utils.app import app_instance
         from monailabel.utils.async_tasks.task import AsyncTask
 
-        from monai_semiweak.label.datastore import INDEX
-
-        # It is rebuilt from the folders, which may have moved.
-        (workspace.root / INDEX).unlink(missing_ok=True)
-        app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
         _show_training()
+        project = app_instance().desk.project
+        project.save()
+        if project.layout:
+            logger.info(
+                f"{counted(len(project.annotated), 'scan')} with annotation. The dataset's files are not changed."
+            )
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning("Warning: the server has no password. Whoever can reach this machine can read the scans.")
-        count = len(app_instance().datastore().list_images())
+        count = len(project.entries)
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         logger.info(f"Serving {count} scan(s) at {url}. Labels and models go to {workspace.root}. Ctrl+C stops.")
 
@@ -56,6 +54,15 @@ def serve(
         with suppress(KeyboardInterrupt):
             uvicorn.Server(uvicorn.Config(guarded, log_config=None)).run([listener])
         AsyncTask.stop("train")
+
+
+def make_app(studies: Path, workspace: Workspace, minutes: float) -> Callable:
+    _configure(studies, workspace, minutes)
+    # As it is imported, MONAI Label reads the environment, and says that it allows all origins, which we do not.
+    with redirect_stdout(None):
+        from monailabel.app import app
+    app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
+    return app
 
 
 class OnlyOurs:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -14,50 +15,61 @@ import numpy as np
 
 from monai_semiweak import bundle
 from monai_semiweak.atomic import atomic, write_text
-from monai_semiweak.data.dataset import Classes, Dataset
-from monai_semiweak.data.formats import read_labels, read_scan, split_ending, write_scan
-from monai_semiweak.data.formats.grids import viewer_affine
+from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.formats import split_ending
 from monai_semiweak.data.formats.segments import match_name
-from monai_semiweak.data.manifest import Entry, Manifest
+from monai_semiweak.data.manifest.overrides import read_overrides, write_overrides
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.inference.loading import load_plan
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.errors import InputError
-from monai_semiweak.label.marks import MARKERS, SCRIBBLES, read_marked
+from monai_semiweak.label.marks import MARKERS, SCRIBBLES, Slice
 
 VERSION = 1
+NOT_IN_FILE_NAMES = re.compile(r'^\.|[\\/:*?"<>|\x00-\x1f]')
 _load_model = lru_cache(maxsize=1)(bundle.load_model)
 
 
 @dataclass(frozen=True)
 class Workspace:
-    """`start` is the bundle to use until a model has been trained here."""
+    """`start` is the bundle to use until a model has been trained here. A case's files are named by its `key`."""
 
     root: Path
     start: Path | None = None
     device: str | None = None
 
-    def open(self, names: Sequence[str] = ()) -> None:
-        """Fix the classes on first use. They cannot change later: earlier slices were not searched for a new one."""
-        wanted = _classes_named(names) if names else load_plan(self.start).classes if self.start else None
-        if self._settings.is_file():
-            if names and wanted and set(wanted.names) != set(self.classes.names):
+    @property
+    def exists(self) -> bool:
+        return self._settings.is_file()
+
+    def open(self, names: Sequence[str] = (), annotated: Classes | None = None) -> None:
+        """Fix the classes on first use. They cannot change later: earlier slices were not searched for a new one.
+
+        `annotated` are those of the annotation that the scans came with.
+        """
+        named = _classes_named(names) if names else None
+        if self.exists:
+            if named and not same_structures(named, self.classes):
                 raise InputError(
                     f"{self.root} holds annotation for {', '.join(self.classes.names)}. "
                     "Leave out --classes to go on with it, or choose another folder with --out"
                 )
             return
-        if not wanted:
+        if named and annotated and not same_structures(named, annotated):
+            raise InputError(
+                f"these scans are annotated for {', '.join(annotated.names)}. Leave out --classes, or change the "
+                "dataset's own classes, and list a new one under not_annotated"
+            )
+        if not (wanted := annotated or named or (load_plan(self.start).classes if self.start else None)):
             raise InputError("name the structures, as in --classes liver,tumour, or give a bundle with --model")
+        _classes_named(wanted.names)
         if self.root.exists() and any(self.root.iterdir()):
             raise InputError(f"{self.root} is not empty; choose a new folder with --out")
-        write_text(self._settings, json.dumps({"version": VERSION} | vars(wanted), indent=2))
+        write_record(self._settings, vars(wanted))
 
     @cached_property
     def classes(self) -> Classes:
-        stored = json.loads(self._settings.read_text(encoding="utf-8"))
-        if stored.get("version") != VERSION:
-            raise InputError(f"{self._settings} has version {stored.get('version')}, but this release reads {VERSION}")
+        stored = read_record(self._settings)
         return Classes(tuple(stored["names"]), tuple(stored["values"]), stored["background"])
 
     @property
@@ -78,56 +90,66 @@ class Workspace:
         return _load_model(latest, self.device) if (latest := self.latest) else None
 
     def predictor(self) -> Model | None:
-        """The latest model, if it knows these classes."""
+        """The latest model, if it knows these classes, in whatever order."""
         model = self.model()
-        return model if model and model.plan.classes.names == self.classes.names else None
+        return model if model and renumbering(model.plan.classes, self.classes) is not None else None
 
-    def annotation_file(self, case: str) -> Path:
-        """Where MONAI Label looks for a finished label."""
-        return self.root / "labels" / "final" / f"{case}.nii.gz"
+    def annotation_file(self, key: str) -> Path:
+        """What counts of a case's submissions."""
+        return self.root / "labels" / "final" / f"{key}.nii.gz"
 
-    def labels(self, case: str, scan: Scan) -> np.ndarray:
-        """Class numbers from all of a case's submissions, with `len(classes)` where there is no annotation."""
-        if not self.annotation_file(case).is_file():
-            return np.full(scan.shape, len(self.classes), np.min_scalar_type(len(self.classes)))
-        return read_labels(self.annotation_file(case), scan, self.classes, [self._unannotated])
+    def dabbed(self, key: str) -> set[Slice]:
+        """The slices that were marked as done one by one. A finished volume no longer shows them."""
+        if not (self.annotation_file(key).is_file() and self._dabs(key).is_file()):
+            return set()
+        return {(axis, index) for axis, index in read_record(self._dabs(key))["slices"]}
 
-    def submit(self, case: str, image: Path, label: Path, params: Mapping[str, Any]) -> None:
-        """Keep the file as it came, and lay its marked slices over those of earlier submissions."""
-        scan = read_scan([image])
-        marked = read_marked(label, params, scan, self.classes)
-        merged = np.where(marked < len(self.classes), marked, self.labels(case, scan))
-        with atomic(_next_in(self.root / "submissions" / case) / f"label{split_ending(label)[1]}") as partial:
+    def keep(self, key: str, label: Path, params: Mapping[str, Any]) -> None:
+        """A submission, exactly as it came."""
+        with atomic(_next_in(self.root / "submissions" / key) / f"label{split_ending(label)[1]}") as partial:
             shutil.copyfile(label, partial)
             write_text(partial.with_name("params.json"), json.dumps(params, indent=2))
-        values = np.array([*self.classes.values, self._unannotated], np.int32)[merged]
-        write_scan(Scan(values[None], viewer_affine(scan), image), self.annotation_file(case))
 
-    def dataset(self, images: Mapping[str, Path]) -> Dataset:
-        """Also saved as a manifest, so that every other command can be run on it."""
-        if not images:
-            raise InputError("there is no scan yet; put some into the folder, or upload one")
-        masks = {case: self.annotation_file(case) for case in images if self.annotation_file(case).is_file()}
-        count = len(read_scan([images[next(iter(masks or images))]]).voxels)
-        model = self.model()
-        manifest = Manifest(
-            classes=dict(zip(self.classes.names, self.classes.values)),
-            background=self.classes.background,
-            channels=list(model.plan.channels) if model else [f"channel {n}" for n in range(count)],
-            unannotated=[self._unannotated],
-            slices="all",
-            cases={case: Entry(image=[image], mask=masks.get(case)) for case, image in sorted(images.items())},
-        )
-        manifest.save(self.root / "manifest.yaml", "Written by semiweak serve, which will overwrite any edit.")
-        return manifest.to_dataset()
+    def annotate(self, key: str, scan: Scan, labels: np.ndarray, dabbed: Collection[Slice]) -> None:
+        """Lay class numbers, with `len(classes)` where they say nothing, over those of earlier submissions."""
+        if (file := self.annotation_file(key)).is_file():
+            labels = np.where(labels < len(self.classes), labels, read_overrides(file, scan, self.classes))
+        write_record(self._dabs(key), {"slices": sorted(dabbed)})
+        write_overrides(labels, scan, self.classes, file)
+
+    def _dabs(self, key: str) -> Path:
+        return self.annotation_file(key).with_name(f"{key}.json")
 
     @property
     def _settings(self) -> Path:
         return self.root / "classes.json"
 
-    @property
-    def _unannotated(self) -> int:
-        return min(0, *self.classes.values) - 1
+
+def renumbering(old: Classes, new: Classes) -> np.ndarray | None:
+    """For each class number of `old`, and for unannotated, that of `new`. None if they are other classes."""
+    if old.background != new.background or not same_structures(old, new):
+        return None
+    numbers = [*[0] * old.background, *(match_name(old.names[n], new) for n in old.foreground), len(new)]
+    return np.array(numbers, np.min_scalar_type(len(new)))
+
+
+def same_structures(one: Classes, other: Classes) -> bool:
+    return {match_name(one.names[n], other) for n in one.foreground} == set(other.foreground)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(path.read_bytes())
+        version = stored["version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Put back a copy of it, as the server wrote it") from error
+    if version != VERSION:
+        raise InputError(f"{path} has version {version}, but this release reads {VERSION}")
+    return stored
+
+
+def write_record(path: Path, content: Mapping[str, Any]) -> None:
+    write_text(path, json.dumps({"version": VERSION, **content}))
 
 
 def _classes_named(names: Sequence[str]) -> Classes:

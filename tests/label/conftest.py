@@ -1,16 +1,24 @@
 """Generated scans on awkward grids, and label files as 3D Slicer's MONAI Label extension writes them."""
 
 import itertools
+import os
+import socket
+import threading
+from unittest import mock
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
+from monai_semiweak.label.project import open_workspace
+from monai_semiweak.label.workspace import Workspace
+
 SHAPE = (24, 20, 16)
 DIRECTIONS = {
     "flipped": np.diag([1.0, -1, -1]),
     "oblique": Rotation.from_euler("xyz", [12, -9, 20], degrees=True).as_matrix() @ np.diag([-1.0, 1, 1]),
+    "las": np.diag([1.0, -1, 1]),
     "turned": np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]]),
 }
 
@@ -33,6 +41,13 @@ class Scene:
         self.image.SetDirection(DIRECTIONS[grid].ravel())
         self.path, self.scratch = path, scratch
         sitk.WriteImage(self.image, path)
+
+    @property
+    def outlines(self):
+        """The truth where it lies in space."""
+        image = sitk.GetImageFromArray(self.truth.T)
+        image.CopyInformation(self.image)
+        return image
 
     def painted(self, slices, elsewhere=0):
         """The truth with a dab on these slices along k, and `elsewhere` on the others, as a prediction would be."""
@@ -63,3 +78,43 @@ class Scene:
 def make_scene(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("slicer")
     return lambda path, grid, seed=0: Scene(path, grid, seed, scratch)
+
+
+@pytest.fixture(scope="session")
+def _loopback():
+    """One real server in this process, which spares each test the start of its own."""
+    uvicorn, apps = pytest.importorskip("uvicorn"), []
+
+    async def app(scope, receive, send):
+        await apps[-1](scope, receive, send)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off", interface="asgi3"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}", apps
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def serve(_loopback):
+    """Starts serving a folder, or starts again: nothing of the app before it stays in memory. Gives the address."""
+    from monailabel.config import settings
+    from monailabel.interfaces.utils.app import app_instance, clear_cache
+
+    from monai_semiweak.label.server import make_app
+
+    url, apps = _loopback
+
+    def serve(folder, *classes, model=None):
+        workspace = Workspace(folder / "semiweak", model)
+        open_workspace(folder, workspace, classes)
+        apps.append(make_app(folder, workspace, 1.0))
+        settings.__init__()
+        clear_cache()
+        app_instance().server_mode(True)
+        return url
+
+    with mock.patch.dict(os.environ):
+        yield serve

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,9 +18,10 @@ from monai_semiweak.label.workspace import Workspace
 pytest.importorskip("monailabel")
 import psutil  # noqa: E402
 import requests  # noqa: E402
-from monailabel.client.client import MONAILabelClient, MONAILabelClientException  # noqa: E402
+from monailabel.client.client import MONAILabelClient  # noqa: E402
 
-AS_SLICER_ASKS = {"result_extension": ".nrrd", "result_dtype": "uint8"}
+from tests.label.plugin import AS_SLICER_ASKS, Slicer, refused  # noqa: E402
+
 SMALL_BATCHES = {"sampling": {"batch_size": 2}}
 VIEWER = "http://localhost:3000"
 DONE = {"flipped": [5, 8, 15], "oblique": [0, 6, 9]}  # 15 and 0 are empty
@@ -36,13 +37,6 @@ def wait_for(answer, seconds=240):
 
 def dice(one, other):
     return 2 * (one & other).sum() / (one.sum() + other.sum())
-
-
-@contextmanager
-def refused(message):
-    with pytest.raises(MONAILabelClientException) as caught:
-        yield
-    assert "Status: 400" in caught.value.msg and message in caught.value.msg
 
 
 @pytest.fixture(scope="module")
@@ -120,8 +114,8 @@ def test_before_any_model_it_offers_segments_and_a_first_slice(server):
     assert server.first_info["labels"] == ["liver", "cyst", "slice done", "volume done"]
     assert {name: model["type"] for name, model in server.first_info["models"].items()} == {"propagate": "scribbles"}
     sample = server.first_sample
-    assert sample["path"] == str(server.scenes[sample["id"]].path)
-    assert sample["PatientID"] == f"{sample['id']} (do slice k {sample['slice']})"
+    assert Path(sample["path"]).read_bytes() == server.scenes[sample["id"]].path.read_bytes()
+    assert sample["PatientID"] == f"{sample['id']} (do the slice at {sample['position']})"
     assert server.scenes[sample["id"]].truth[..., sample["slice"]].any()
 
 
@@ -164,8 +158,8 @@ def test_a_bundle_gives_the_classes_and_the_first_model(trained, tmp_path):
     same, other = Workspace(tmp_path / "same", start), Workspace(tmp_path / "other", start)
     same.open()
     other.open(["spleen"])
-    labels = same.predictor().segment(read_scan([trained.scenes["oblique"].path]))
-    np.testing.assert_array_equal(labels, predict(trained, "oblique"))
+    labels = same.predictor().segment(read_scan([trained.scenes["turned"].path]))
+    np.testing.assert_array_equal(labels, predict(trained, "turned"))
     assert other.latest == start and other.predictor() is None
 
 
@@ -212,13 +206,17 @@ def test_propagation_returns_the_selected_segment(trained, case, name, label):
     assert trained.work.joinpath("labels", "final", f"{case}.nii.gz").read_bytes() == before
 
 
-def test_the_last_good_model_outlives_a_stopped_and_a_failed_run(trained):
+def test_the_last_good_model_outlives_a_stopped_and_a_failed_run(trained, tmp_path):
     client, before = trained.client, predict(trained, "turned")
     client.train_start("semiweak", {"steps": 300})
     stats = wait_for(lambda: (now := client.info()["train_stats"]["semiweak"])["epoch"] and now)
     assert client.train_stop()["status"] == "STOPPED"
     assert 0 < stats["epoch"] < stats["total_epochs"]
-    assert "unknown method" in train_and_wait(trained, method="guess").json()["detail"]
+    slicer = Slicer(trained.url, tmp_path)
+    assert slicer.info["name"] == "monai_semiweak"
+    status = slicer.train(method="guess")
+    assert status["status"] == "ERROR" and "Traceback" not in "".join(status["details"])
+    assert re.match("Training FAILED.*unknown method", slicer.info["name"])
     np.testing.assert_array_equal(predict(trained, "turned"), before)
     assert [path.name for path in (trained.work / "models").iterdir()] == ["001"]
 

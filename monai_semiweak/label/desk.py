@@ -1,0 +1,172 @@
+"""An expert's work on one scan at a time: opening it, seeing what it has, and submitting outlines."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_semiweak.atomic import atomic
+from monai_semiweak.data.formats import is_image, read_scan, split_ending
+from monai_semiweak.data.positions import position_of
+from monai_semiweak.data.scan import Scan
+from monai_semiweak.errors import InputError
+from monai_semiweak.label.earlier import Earlier
+from monai_semiweak.label.marks import names_in, read_marked
+from monai_semiweak.label.openings import Openings
+from monai_semiweak.label.project import Project
+from monai_semiweak.label.viewing import LabelGrid, as_served, as_uploaded, thumbnail
+from monai_semiweak.label.workspace import NOT_IN_FILE_NAMES, Workspace
+from monai_semiweak.log import logger
+
+
+@dataclass(frozen=True, eq=False)
+class Open:
+    """`scan` lies where its file says, and `view` has the same voxels where Slicer shows them."""
+
+    scan: Scan
+    view: Scan
+    earlier: Earlier | None = None
+
+
+class Desk:
+    """`client` is the name that a Slicer gives itself, and `name` the one by which it knows a scan."""
+
+    def __init__(self, folder: Path, workspace: Workspace) -> None:
+        self.folder, self.workspace = folder, workspace
+        self.openings = Openings(workspace.root / "openings.json")
+        self._project: Project | None = None
+        self._loaded: dict[tuple[str, str | None], tuple[Scan, Earlier]] = {}
+        self._thumbnails: dict[tuple[str, str | None], Scan] = {}
+
+    @property
+    def project(self) -> Project:
+        return self._project or self.refresh()
+
+    def refresh(self) -> Project:
+        self._project = Project(self.folder, self.workspace)
+        return self._project
+
+    def find(self, name: str) -> str:
+        cases = self.project.called(name) or self.refresh().called(name)
+        if len(cases) != 1:
+            raise InputError(f"There is no scan called {name!r}.")
+        return cases[0]
+
+    def load(self, case: str) -> tuple[Scan, Earlier]:
+        """Each button sends several requests about one scan, so the last one stays in memory."""
+        key = case, self.project.cases[case].signature
+        if not (loaded := self._loaded.get(key)):
+            self._loaded = {key: (loaded := self.project.load(case))}
+        return loaded
+
+    def hand_out(self, client: str, case: str) -> Open:
+        scan, earlier = self.load(case)
+        self.openings.note(client, case, case, view := as_served(scan), uploaded=False)
+        return Open(scan, view, earlier)
+
+    def upload(self, client: str, name: str, file: Path) -> None:
+        """Slicer uploads any scan that was opened by hand. One that the server has is only recognised."""
+        upload, namesakes = read_scan([file]), self.refresh().called(name)
+        for case in namesakes:
+            if view := as_uploaded(self.load(case)[0], upload):
+                self.openings.note(client, name, case, view, uploaded=True)
+                return
+        if namesakes and upload.shape[2] > 1 == self.load(namesakes[0])[0].shape[2]:
+            raise InputError(
+                f"{name!r} is one picture, but Slicer has stacked it with those numbered like it. Open it with Next "
+                "Sample, or tick Single File under Show Options as you add it."
+            )
+        if namesakes:
+            raise InputError(
+                f"Another scan is already called {name!r}. Rename this one in the Data module, and then press the "
+                "Upload button beside Source Volume before you go on."
+            )
+        check_name(name)
+        if not is_image(file):
+            raise InputError(f"{name!r} is of no known format. Set Slicer's file extension to .nii.gz or .nrrd.")
+        with atomic(self.project.uploads / f"{name}{split_ending(file)[1].removeprefix('.seg')}") as partial:
+            shutil.copyfile(file, partial)
+        self.refresh().save()
+        self.openings.note(client, name, name, as_served(self.load(name)[0]), uploaded=True)
+
+    def open(self, client: str, name: str) -> Open:
+        """The scan that a request without outlines is about."""
+        self.refresh()
+        rivals = self.openings.rivals(client, name)
+        if others := [other for other, rival in rivals.items() if [rival.case] != self.project.called(name)]:
+            unknown = "" if self.project.called(name) else f"There is no scan called {name!r}. "
+            raise InputError(
+                f"{unknown}Slicer asks about {name!r}, but has since uploaded {others[0]!r}, as after a rename. "
+                f"Submit your outlines, if you have any. Then close the scene, and open {others[0]!r} under that name."
+            )
+        return self._open(client, next(iter(rivals), name), name)[1]
+
+    def recognise(self, file: Path) -> Open:
+        """A scan that came with the request, and with no name. It may be one that has annotation."""
+        upload = read_scan([file])
+        for case in self.refresh().annotated:
+            key = case, self.project.cases[case].signature
+            if key not in self._thumbnails or as_uploaded(self._thumbnails[key], thumbnail(upload)):
+                scan, earlier = self.load(case)
+                self._thumbnails[key] = thumbnail(scan)
+                if view := as_uploaded(scan, upload):
+                    return Open(scan, view, earlier)
+        return Open(upload, as_served(upload))
+
+    def submit(self, client: str, name: str, label: Path, params: Mapping[str, Any]) -> str:
+        """Keep the file as it came, and lay its marked slices over all earlier annotation. Gives the case."""
+        self.refresh()
+        grid = LabelGrid(label)
+        case, opened = self._open(client, self._drawn_on(client, name, grid, names_in(label, params)), name)
+        view = opened.view if grid.fits(opened.view.shape, opened.view.affine) else grid.on_picture(opened.scan)
+        if not view:
+            raise InputError(
+                f"These outlines were not drawn on {case!r}: they differ from it in size, spacing or position. "
+                "Save them, close the scene, and open the scan that they belong to."
+            )
+        marked = read_marked(label, params, view, self.workspace.classes)
+        earlier, key = self.load(case)[1], self.project.keys[case]
+        labels, overruling = earlier.news(marked)
+        self.workspace.keep(key, label, params)
+        if np.any(labels < len(self.workspace.classes)):
+            self.workspace.annotate(key, opened.scan, labels, earlier.slices | marked.slices)
+        if overruling:
+            places = ", ".join(position_of(view, *where) for where in sorted(overruling))
+            logger.warning(f"{case} keeps its earlier slices at {places}. To replace one, dab it and submit again.")
+        self.refresh().save()
+        return case
+
+    def _drawn_on(self, client: str, name: str, grid: LabelGrid, segments: list[str]) -> str:
+        """Where requests leave a doubt, the expert settles it with an empty segment that bears the scan's name."""
+        rivals = {other: rival for other, rival in self.openings.rivals(client, name).items() if rival.fits(grid)}
+        if all([rival.case] == self.project.called(name) for rival in rivals.values()):
+            return next(iter(rivals), name)
+        said = {segment.strip().casefold() for segment in segments}
+        if len(chosen := [one for one in (name, *rivals) if f"on {one}".casefold() in said]) == 1:
+            return chosen[0]
+        newest = next(iter(rivals))
+        raise InputError(
+            f"Nothing was saved. Slicer sends these outlines as {name!r}, but has since uploaded {newest!r}, as it "
+            f"does after a rename. Add one empty segment that names the scan you drew on, 'on {newest}' or "
+            f"'on {name}', and submit again."
+        )
+
+    def _open(self, client: str, name: str, asked: str) -> tuple[str, Open]:
+        opening = self.openings.get(client, name)
+        case = self.find(opening.case if opening else name)
+        scan, earlier = self.load(case)
+        view = opening.view(scan) if opening else as_served(scan)
+        if asked == name:
+            self.openings.claim(client, name)
+        return case, Open(scan, view, earlier)
+
+
+def check_name(name: str) -> None:
+    """It becomes a file's name."""
+    if not name or NOT_IN_FILE_NAMES.search(name):
+        raise InputError(f"The name {name!r} cannot be a file's. Leave out a first dot, and any of \\ / : * ? \" < > |")
