@@ -16,8 +16,9 @@ from monai_semiweak.data.formats.grids import viewer_affine
 from monai_semiweak.data.scan import Scan, slice_axis
 
 BACKGROUND = "#1a4dff"
+# The first must stand out on red tissue too, and the next few from each other to colour-blind eyes.
 PALETTE = (
-    *("#e41a1c", "#4daf4a", "#ffff33", "#984ea3", "#ff7f00", "#00d5e0", "#f781bf", "#a65628", "#8dd3c7", "#bebada"),
+    *("#00d5e0", "#e41a1c", "#ffff33", "#984ea3", "#ff7f00", "#4daf4a", "#f781bf", "#a65628", "#8dd3c7", "#bebada"),
     *("#fb8072", "#80b1d3", "#fdb462", "#b3de69", "#e7298a", "#1b9e77", "#ffffb3", "#7570b3", "#e6ab02"),
 )
 OPACITY = 0.45
