@@ -87,11 +87,12 @@ def ranked(cases: Sequence[Case], names: Sequence[str]) -> list[Row]:
 
 
 def _quality(case: Case, usual: Usual) -> float:
-    """A guess at the mean Dice. A missing structure is right as often as the other cases lack it."""
+    """A guess at the mean Dice. A missing structure may be right only where most cases lack it."""
     expected = np.multiply(case.confidence or 1, 1 - usual.whole * case.scattered / 2)
     # A size that is flagged is more likely wrong than rare, and a wrong size bounds Dice.
     beyond = np.nan_to_num(abs(usual.excess(case)) - DEVIATIONS * usual.spread).clip(0)
-    return float(np.where(np.array(case.sizes) > 0, expected * 2 / (1 + np.exp(beyond)), 1 - usual.found).mean())
+    if_found, if_missing = expected * 2 / (1 + np.exp(beyond)), (1 - 2 * usual.found).clip(0)
+    return float(np.where(np.array(case.sizes) > 0, if_found, if_missing).mean())
 
 
 def _flags(case: Case, usual: Usual, names: Sequence[str]) -> Iterator[tuple[Flag, str]]:
