@@ -54,6 +54,12 @@ def test_a_run_stopped_in_its_folds_resumes_to_the_weights_of_one_without(runs):
     assert runs.weights("a").equal(runs.weights("b"))
 
 
+def test_scoring_stops_when_it_would_outlast_the_budget(runs, monkeypatch):
+    monkeypatch.setattr(folds, "ALWAYS_SCORED", 2)
+    monkeypatch.setattr(folds, "SCORING_SHARE", 0)
+    assert runs.train("a", minutes=0.002, folds=2, method="supervised").accuracy.patients == 4
+
+
 def test_one_patient_cannot_be_cross_validated(runs):
     runs.edit_data(lambda manifest: [case.update(patient="one") for case in manifest["cases"].values()])
     with pytest.raises(InputError, match="two patients"):

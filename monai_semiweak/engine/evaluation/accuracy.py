@@ -87,8 +87,8 @@ class Accuracy(BundleFile):
         overall, showing = _dice_range(defined_mean(scores.T)), len(set(patient[true.any(1)]))
         if showing < LEAST_PATIENTS:
             doubts = [f"Only {counted(showing, 'patient')} could be scored. Outline slices of more patients.", *doubts]
-        elif not overall or is_wide(overall.interval):
-            doubts = ["The interval is too wide to rely on. Outline slices of more patients.", *doubts]
+        elif not doubts and (not overall or is_wide(overall.interval)):
+            doubts = ["The interval is too wide to rely on. Outline slices of more patients."]
         return cls(folds=folds, patients=len(names), dice=overall, classes=tuple(by_class), doubts=tuple(doubts))
 
     @property

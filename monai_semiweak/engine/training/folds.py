@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,13 @@ import torch
 from tqdm import tqdm
 
 from monai_semiweak.annotations import Kind
+from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.patches.cache import CachedCase
 from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.evaluation.accuracy import Accuracy
 from monai_semiweak.engine.evaluation.held_out import Comparison, HeldOut
 from monai_semiweak.engine.inference.loading import load_model
+from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.metrics import mean_dice
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run_folder import RunFolder
@@ -24,6 +27,8 @@ from monai_semiweak.engine.training.stages import Stages
 from monai_semiweak.log import counted, logger
 
 WORST_SLICES = 6
+# A fold scores this many patients, and more for up to this share of its training time.
+ALWAYS_SCORED, SCORING_SHARE = 10, 0.25
 UNDERTRAINED = (
     "A fold failed to learn a class, so the score may be too low. Train for longer, or outline more patients."
 )
@@ -61,14 +66,25 @@ def cross_validate(
             fold.finished = True
             fold.save(own.checkpoint)
             shutil.rmtree(own.cache, ignore_errors=True)
-        model, held_out = load_model(own.root, device), [case for case in drawn if case.patient in group]
-        scores += [HeldOut.score(model, case) for case in tqdm(held_out, "Scoring", leave=False, disable=None)]
+        model = load_model(own.root, device)
+        scores += _score(model, [case for case in drawn if case.patient in group])
         if model.plan.failures and UNDERTRAINED not in doubts:
             doubts.append(UNDERTRAINED)
     logger.info(f"The final model: {job.plan.budget} with all patients.")
     classes = job.plan.classes
     scores.sort(key=lambda case: np.nan_to_num(mean_dice([case.counts], classes.foreground), nan=2))
     return Accuracy.of(scores, classes, len(groups), doubts), [case.worst for case in scores[:WORST_SLICES]]
+
+
+def _score(model: Model, cases: Sequence[Case]) -> Iterator[HeldOut]:
+    """Patients in a random order, so that those there is time for stand for the rest."""
+    deadline = time.monotonic() + SCORING_SHARE * 60 * (model.plan.budget.minutes or math.inf)
+    patients = np.random.default_rng(model.plan.seed).permutation(sorted({case.patient for case in cases}))
+    for done, patient in enumerate(tqdm(patients, "Scoring", unit="patient", leave=False, disable=None)):
+        if done >= ALWAYS_SCORED and time.monotonic() > deadline:
+            logger.info(f"There was time to score {done} of this fold's {len(patients)} patients.")
+            return
+        yield from (HeldOut.score(model, case) for case in cases if case.patient == patient)
 
 
 def _doubts(job: Job) -> Iterator[str]:
