@@ -39,3 +39,13 @@ def ball_data(tmp_path_factory):
     manifest = {"classes": {"$1/0": 7, "<script>": 3}, "channels": ["@y"], "unannotated": 255, "cases": cases}
     (folder / "manifest.yaml").write_text(json.dumps(manifest))
     return folder
+
+
+@pytest.fixture(scope="session")
+def heart():
+    """A short-axis phantom in which `cardiac_mri` finds its three classes. The left ventricle lies off centre."""
+    i, j = np.indices((112, 96))
+    left, right = np.hypot(i - 68, j - 40), np.hypot(i - 48, j - 44)
+    image = np.select([left < 14, left < 21, right < 25], [220, 50, 190], 90)[..., None]
+    image = image + np.random.default_rng(0).normal(0, 6, (112, 96, 3))
+    return nib.Nifti1Image(image.astype(np.int16), np.diag([1.5, 1.5, 10, 1]))

@@ -1,16 +1,17 @@
-"""What the bundles' `train.json` files run."""
+"""What the `train.json` files of the thesis's bundles run."""
 
 import math
 import shutil
 import tempfile
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from monai_semiweak.bundle.choices import Choices
 from monai_semiweak.bundle.finished import Record
 from monai_semiweak.bundle.protocol import Options, Protocol
+from monai_semiweak.bundle.retraining import new_run_folder
 from monai_semiweak.bundle.training import train
 from monai_semiweak.data.classes_by_slice import survey
 from monai_semiweak.data.dataset import Dataset
@@ -25,6 +26,7 @@ from monai_semiweak.engine.training.forecast import forecast_hours
 from monai_semiweak.engine.training.run import Result
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
+from monai_semiweak.methods.options import options_of
 from monai_semiweak.settings import merged
 
 PHANTOM_NOTE = (
@@ -53,13 +55,20 @@ class Experiment(Options):
     batch_sizes: dict[str, PositiveInt] = {}
     steps: PositiveInt | None = None
     minutes: PositiveFloat | None = None
+    choices: Choices = Choices()
     changes: dict[str, Any] = {}
     output_dir: str | None = Field(None, min_length=1)
     resume: bool = False
     device: str | None = None
 
+    @property
+    def is_small(self) -> bool:
+        return (self.setting or ("thesis" if self.protocol.dataset_dir else "small")) == "small"
+
     def run(self) -> Result:
         check_method(self.method)
+        if self.max_epochs != Preset.named(self.preset).epochs and (self.is_small or self.steps or self.minutes):
+            raise InputError("--epochs counts only in the thesis's setting, and without --steps or --minutes")
         data = self.protocol.folder()
         if self.resume and not self.output_dir:
             raise InputError("--resume needs the --output_dir of the run to go on with")
@@ -93,16 +102,18 @@ class Experiment(Options):
             Record(dataset_dir=kept_at.resolve(), protocol=asked, seen=seen).save(out)
             self._forecast(plan)
 
-        options = {"steps": self.steps, "minutes": self.minutes} if before else self._settings(dataset)
+        options: dict[str, Any] = {"steps": self.steps, "minutes": self.minutes} if before else self._settings(dataset)
+        chosen = self.choices.options(self._usual_choices(), self.changes)
+        options |= chosen | {"changes": merged(options.get("changes", {}), chosen["changes"])}
         options |= {"method": self.method, "seed": self.protocol.split, "resume": self.resume, "device": self.device}
         return train(self.protocol.annotate(dataset), out.root, test=test, on_plan=on_plan, **options)
 
     def _settings(self, dataset: Dataset) -> dict[str, Any]:
         """The options of `train` for a new run."""
         preset, real = Preset.named(self.preset), self.protocol.dataset_dir is not None
-        changes = self.changes if real else self.changes | {"note": PHANTOM_NOTE}
+        changes = {} if real else {"note": PHANTOM_NOTE}
         budget = {"steps": self.steps, "minutes": self.minutes} if self.steps or self.minutes else None
-        if (self.setting or ("thesis" if real else "small")) == "small":
+        if self.is_small:
             flattening = {"preprocessing": {"flatten_axis": preset.plan["preprocessing"].get("flatten_axis")}}
             budget = budget or ({"minutes": SMALL_MINUTES} if real else {"steps": PHANTOM_STEPS})
             return budget | {"changes": merged(flattening, changes)}
@@ -115,6 +126,18 @@ class Experiment(Options):
         steps = self.max_epochs * epoch * len(preset.methods(stages_for(self.method)))
         return (budget or {"steps": steps}) | {"preset": self.preset, "changes": changes}
 
+    def _usual_choices(self) -> Choices:
+        """Those that the setting makes by itself."""
+        preset = Preset(plan={}) if self.is_small else Preset.named(self.preset)
+        options = {method: options_of(method, preset.options.get(method, {})) for method in self.choices.method_options}
+        network = {key: value for key, value in preset.plan.get("network", {}).items() if value is not None}
+        return Choices(
+            network={"_target_": network.pop("name"), **network} if network else None,
+            method_options=options,
+            dice_weight=preset.plan.get("dice_weight", Plan.model_fields["dice_weight"].default),
+            transforms=(),
+        )
+
     def _forecast(self, plan: Plan) -> None:
         if not plan.network.name.startswith("Thesis"):
             return
@@ -126,15 +149,3 @@ class Experiment(Options):
                 f"The thesis's network will take about {duration} on this machine. To train a smaller one for "
                 f"{SMALL_MINUTES} minutes, press Ctrl-C and add: --setting small"
             )
-
-
-def retrain(bundle: str, dataset_dir: str | None, output_dir: str | None, *, resume: bool, **options: Any) -> Result:
-    """Run a bundle's own plan: into a new folder, or with `resume`, on from where it stopped."""
-    if not dataset_dir:
-        raise InputError("give the data to train on with --dataset_dir")
-    out = output_dir or (bundle if resume else new_run_folder(Path(bundle).resolve().name))
-    return train(str(dataset_dir), str(out), plan=RunFolder(Path(bundle)).plan, resume=resume, **options)
-
-
-def new_run_folder(name: str) -> str:
-    return f"runs/{name}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"[:-3]

@@ -1,10 +1,13 @@
-"""A copy of a run that is safe to hand on."""
+"""A copy of a run that is safe to hand on, and that predicts where only MONAI is installed."""
 
 import shutil
 import tempfile
 from pathlib import Path
 
-from monai_semiweak.bundle.files import write_bundle
+from monai_semiweak.atomic import write_text
+from monai_semiweak.bundle.files import TEMPLATES, write_configs, write_description
+from monai_semiweak.bundle.guard import plan_checksum
+from monai_semiweak.bundle.standalone_configs import standalone_configs, standalone_scripts
 from monai_semiweak.engine.evaluation.accuracy import Accuracy
 from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.engine.inference.review.training_scans import TrainingScans
@@ -25,10 +28,21 @@ def export_bundle(run: Path, out: Path) -> None:
         folder = RunFolder(Path(scratch) / (out.stem if zipped else out.name))
         for found in filter(None, (kind.load(run) for kind in (TrainingScans, AnnotationAmount, Accuracy))):
             found.save(folder.root)
-        write_bundle(folder, plan)
+        write_description(folder, plan, standalone=True)
+        make_standalone(folder)
         save_tensors(weights_of(network), folder.weights)
+        write_text(folder.root / "LICENSE", TEMPLATES.get_template("LICENSE").render())
         # A licence has to travel with the weights.
         for licence in run.glob("LICENSE*"):
             shutil.copyfile(licence, folder.root / licence.name)
         made = shutil.make_archive(str(folder.root), "zip", scratch, folder.root.name) if zipped else folder.root
         Path(made).rename(out)
+
+
+def make_standalone(folder: RunFolder) -> None:
+    """Write the configs and scripts that follow from the folder's plan."""
+    plan = load_plan(folder.root)
+    configs = standalone_configs(plan, plan_checksum(folder.root))
+    write_configs(folder, configs)
+    for path, text in standalone_scripts(plan, configs).items():
+        write_text(folder.root / path, text)

@@ -10,24 +10,40 @@ from jinja2 import Environment, PackageLoader, select_autoescape
 
 from monai_semiweak import __version__
 from monai_semiweak.atomic import write_text
+from monai_semiweak.bundle.configs import RUN_CONFIGS, Config
+from monai_semiweak.bundle.guard import plan_checksum
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run_folder import RunFolder
 
 TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=select_autoescape(), keep_trailing_newline=True)
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
+# What an exported bundle needs beside MONAI.
+READERS = ("fire", "nibabel", "pillow", "pytorch-ignite", "scipy", "tqdm")
 
 
 def write_bundle(folder: RunFolder, plan: Plan) -> None:
-    """Everything but the weights. Users' text goes only into the plan, the card and, made inert, the metadata."""
-    network = {
-        "_target_": f"monai_semiweak.networks.{plan.network.name}",
-        **plan.network.all_arguments(plan.input_shape, len(plan.classes)),
-    }
-    for name in ("inference.json", "train.json", "logging.conf"):
-        write_text(folder.plan.with_name(name), TEMPLATES.get_template(name).render(network=network))
-    write_text(folder.plan.with_name("metadata.json"), json.dumps(_metadata(plan), indent=2) + "\n")
-    write_text(folder.card, TEMPLATES.get_template("card.md").render(plan=plan, version=__version__))
+    """A run's files, but for the weights. Users' text goes only into the plan, the card and, inert, the metadata."""
+    write_description(folder, plan, standalone=False)
+    write_configs(folder, {name: config(plan, plan_checksum(folder.root)) for name, config in RUN_CONFIGS.items()})
+
+
+def write_description(folder: RunFolder, plan: Plan, *, standalone: bool) -> None:
+    """The plan, the metadata and the card."""
     plan.save(folder.plan)
+    write_configs(folder, {"metadata.json": _metadata(plan, standalone)})
+    write_text(folder.plan.with_name("logging.conf"), TEMPLATES.get_template("logging.conf").render())
+    write_text(
+        folder.card, TEMPLATES.get_template("card.md").render(plan=plan, version=__version__, standalone=standalone)
+    )
+
+
+def write_configs(folder: RunFolder, configs: dict[str, Config]) -> None:
+    for name, config in configs.items():
+        # A list of numbers reads better on one line.
+        text = re.sub(
+            r"\[[-+.,\deEnul\s]*\n\s*\]", lambda found: json.dumps(json.loads(found[0])), json.dumps(config, indent=2)
+        )
+        write_text(folder.plan.with_name(name), text + "\n")
 
 
 def inert(text: str) -> str:
@@ -43,7 +59,7 @@ def _plain(text: str) -> str:
 TEMPLATES.filters["plain"] = _plain
 
 
-def _metadata(plan: Plan) -> dict[str, Any]:
+def _metadata(plan: Plan, standalone: bool) -> dict[str, Any]:
     def tensor(kind: str, names: tuple[str, ...]) -> dict[str, Any]:
         return {
             "type": "image",
@@ -59,10 +75,13 @@ def _metadata(plan: Plan) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "version": "1.0.0",
+        "changelog": {"1.0.0": f"Trained with monai_semiweak {__version__}"},
         "monai_version": version("monai"),
         "pytorch_version": version("torch"),
         "numpy_version": version("numpy"),
-        "required_packages_version": {"monai_semiweak": __version__},
+        "required_packages_version": {name: version(name) for name in READERS}
+        if standalone
+        else {"monai_semiweak": __version__},
         "task": "Segmentation",
         "description": inert(plan.note or f"A {plan.spatial_dims}D model trained with the method {plan.method}."),
         "authors": "Not stated",

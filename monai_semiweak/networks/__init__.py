@@ -1,5 +1,6 @@
 """Networks and heads, usable alone."""
 
+from monai_semiweak.networks.adapter import with_prototypes
 from monai_semiweak.networks.heads import PrototypeHead, make_head
 from monai_semiweak.networks.light_unet import LightUNet
 from monai_semiweak.networks.segmenter import Segmenter
@@ -18,4 +19,5 @@ __all__ = [
     "ThesisUNet3D",
     "WithEmbeddings",
     "make_head",
+    "with_prototypes",
 ]

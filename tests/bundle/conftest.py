@@ -1,6 +1,8 @@
 import json
 import shutil
+from pathlib import Path
 
+import monai.bundle
 import pytest
 import torch
 from click.testing import CliRunner
@@ -67,6 +69,22 @@ def runs(ball_data, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def semiweak():
     return lambda *words: CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def run_config():
+    """Runs a config, and raises what the bundle raised, without MONAI's wrapping."""
+
+    def run(config, **overrides):
+        overrides = {key: str(value) if isinstance(value, Path) else value for key, value in overrides.items()}
+        try:
+            return monai.bundle.run(config_file=str(config), **overrides)
+        except RuntimeError as error:
+            while error.__cause__ and type(error).__name__ != "InputError":  # An export's scripts have their own.
+                error = error.__cause__
+            raise error from None
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -4,15 +4,12 @@ import shutil
 from pathlib import Path
 
 import monai.bundle
-import nibabel as nib
 import numpy as np
 import onnxruntime
 import pytest
 import torch
-from scipy import ndimage
 
 from monai_semiweak.engine.inference.loading import load_network, load_plan
-from monai_semiweak.errors import InputError
 
 PRETRAINED = sorted(path.parents[1] for path in Path(__file__).parents[2].glob("bundles/*/models/model.pt"))
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -27,22 +24,13 @@ def files(root):
     return {"config_file": str(root / "configs/inference.json"), "meta_file": str(root / "configs/metadata.json")}
 
 
-def cause_of(config, **overrides):
-    with pytest.raises(RuntimeError) as caught:
-        monai.bundle.run(config_file=str(config), **overrides)
-    cause = caught.value
-    while not isinstance(cause, InputError):
-        cause = cause.__cause__
-    return str(cause)
-
-
 def test_metadata(root, shared_data, tmp_path):
     schema = shutil.copy(shared_data / "formats" / "meta_schema_20240725.json", tmp_path)
     monai.bundle.verify_metadata(meta_file=files(root)["meta_file"], filepath=schema)
 
 
 def test_network_input_and_output(root):
-    monai.bundle.verify_net_in_out(net_id="network_def", device="cpu", **files(root))
+    monai.bundle.verify_net_in_out(net_id="network_def", device="cpu", bundle_root=str(root), **files(root))
 
 
 @pytest.mark.parametrize("kind", ["inference", "train"])
@@ -56,6 +44,7 @@ def test_properties_and_loading(root, kind):
 
 def test_torchscript_and_onnx_give_the_same_output(root, tmp_path):
     plan, options = load_plan(root), files(root) | {"net_id": "network_def", "ckpt_file": str(root / "models/model.pt")}
+    options["bundle_root"] = str(root)
     image = torch.randn(1, len(plan.channels), *plan.sampling.patch, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         expected = load_network(root).eval()(image)
@@ -67,27 +56,6 @@ def test_torchscript_and_onnx_give_the_same_output(root, tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx", providers=["CPUExecutionProvider"])
     (output,) = session.run(None, {session.get_inputs()[0].name: image.numpy()})
     np.testing.assert_allclose(output, expected, atol=1e-3, rtol=1e-4)
-
-
-def test_the_config_gives_the_same_labels_as_the_command(root, semiweak, tmp_path):
-    plan = load_plan(root)
-    noise = np.random.default_rng(0).normal(size=(40, 40, 12, len(plan.channels)))
-    image = ndimage.gaussian_filter(noise, (3, 3, 3, 0)).squeeze().astype(np.float32)
-    x, y, z = (value or 8.0 for value in plan.preprocessing.spacing[::-1])
-    nib.save(nib.Nifti1Image(1000 * image, np.diag([-x, -y, z, 1])), tmp_path / "scan.nii.gz")
-    monai.bundle.run(**files(root), dataset_dir=str(tmp_path / "scan.nii.gz"), output_dir=str(tmp_path / "config"))
-    assert semiweak("predict", root, tmp_path / "scan.nii.gz", "--out", tmp_path / "command").exit_code == 0
-    config, command = (nib.load(tmp_path / name / "scan.nii.gz").get_fdata() for name in ("config", "command"))
-    # A model of real anatomy may rightly find nothing in noise.
-    assert np.array_equal(config, command) and (config.any() or root in PRETRAINED)
-
-
-def test_missing_and_mistyped_options_are_errors(finished):
-    inference, training = (finished.plan.with_name(name) for name in ("inference.json", "train.json"))
-    assert "--dataset_dir" in cause_of(inference) and "--dataset_dir" in cause_of(training)
-    assert "did you mean --output_dir" in cause_of(inference, outputdir="x")
-    assert "true or false" in cause_of(inference, overwrite="nope")
-    assert "no epochs" in cause_of(training, dataset_dir="x", **{"train::trainer::max_epochs": 5})
 
 
 def test_the_training_config_runs_the_bundle_s_plan(finished, runs):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 import torch
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 MAX_MODEL_VOXELS = 2**30
 SLAB_VALUES = 2**26
 
+NormalisationKind = Literal["zscore", "nonzero", "fixed", "mixed"]
+
 
 @dataclass(frozen=True)
 class Normalisation:
@@ -32,8 +34,12 @@ class Normalisation:
     for any other.
     """
 
-    kind: Literal["zscore", "nonzero", "fixed", "mixed"] = "zscore"
+    kind: NormalisationKind = "zscore"
     window: tuple[float, float] = (-1000.0, 1000.0)
+
+    def __post_init__(self) -> None:
+        if self.kind not in get_args(NormalisationKind):
+            raise ValueError(f"a normalisation is one of {', '.join(get_args(NormalisationKind))}, not {self.kind!r}")
 
     def __call__(self, channel: np.ndarray) -> Tensor:
         values = torch.from_numpy(np.array(channel, np.float32, order="C"))
@@ -72,6 +78,8 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if sorted("LRPAIS".find(code) // 2 for code in self.orientation) != [0, 1, 2]:
             raise ValueError(f"orientation needs one each of L or R, P or A, and I or S, not {self.orientation!r}")
+        if (len(self.spacing), len(self.size)) != (3, 3):
+            raise ValueError("spacing and size need three entries each")
         if any(value is not None and value <= 0 for value in (*self.spacing, *self.size)):
             raise ValueError("spacing and size must be positive")
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from monai.config import KeysCollection
 from monai.transforms import MapTransform
 from scipy import ndimage
@@ -22,7 +23,7 @@ class RemoveStraysd(MapTransform):
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         result = dict(data)
         for key in self.key_iterator(result):
-            result[key] = result[key] * ~stray_pieces(result[key][0].numpy(), self.classes)
+            result[key] = result[key] * torch.from_numpy(~stray_pieces(result[key][0].numpy(), self.classes))
         return result
 
 

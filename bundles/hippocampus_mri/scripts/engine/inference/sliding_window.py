@@ -1,0 +1,124 @@
+"""Sliding-window inference over a whole volume, for 2D and 3D networks, in bounded memory."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.inferers import Inferer, sliding_window_inference
+from torch import Tensor, nn
+
+from scripts.engine.inference.test_time_augmentation import predict_turned
+from scripts.engine.precision import autocast
+from scripts.losses.probabilities import class_probabilities
+
+# A network is sure of a class with this probability, in 255ths.
+SURE = 250
+# Float probabilities exist only for one slab of at most this many values, where the window allows it.
+SLAB_VALUES = 2**27
+BATCH_VOXELS = {"cpu": 2**18, "cuda": 2**22}
+
+
+class VolumeInferer(Inferer):
+    """From (B, channels, D, H, W) on the model's grid to probabilities, (B, C, D, H, W), in 255ths on the CPU.
+
+    A byte a probability is what lets a 512×512×735 scan with 14 classes fit in a laptop's memory.
+
+    Args:
+        window: the largest part that the network sees at once. With two sizes, it sees a slice at a time.
+        size_unit: a smaller scan gets a smaller window, a multiple of this. By default the window is fixed.
+        mirror_axes, turns: test-time augmentation, by mirroring along each axis and by each linear map.
+        neighbour_weight: a 2D network's probabilities take this share from the slice on either side.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        window: Sequence[int],
+        overlap: float = 0.25,
+        size_unit: Sequence[int] | None = None,
+        mirror_axes: Sequence[int] = (),
+        turns: Sequence[Sequence[Sequence[float]]] = (),
+        neighbour_weight: float = 0.0,
+    ) -> None:
+        if neighbour_weight and len(window) != 2:
+            raise ValueError("neighbour_weight is for 2D networks only")
+        self.num_classes, self.window, self.dims, self.overlap = num_classes, window, len(window), overlap
+        self.size_unit, self.mirror_axes, self.neighbour_weight = size_unit, mirror_axes, neighbour_weight
+        self.turns = [np.array(turn) for turn in turns]
+
+    @torch.no_grad()
+    def __call__(self, inputs: Tensor, network: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+        """Runs where the network's weights are."""
+        device = next(network.parameters()).device if isinstance(network, nn.Module) else inputs.device
+        result = torch.empty(len(inputs), self.num_classes, *inputs.shape[2:], dtype=torch.uint8)
+        for image, probabilities in zip(inputs.as_subclass(Tensor), result):
+            for seen, kept in self._slabs(image.shape[1:]):
+                slab = image[:, seen].to(device).float()
+                if self.dims == 2:
+                    predicted = self._slide(slab.transpose(0, 1), network).transpose(0, 1)
+                else:
+                    predicted = self._slide(slab[None], network)[0]
+                predicted = predicted[:, kept.start - seen.start : kept.stop - seen.start]
+                probabilities[:, kept] = predicted.mul_(255).round_().byte()
+                del predicted  # or it would still be held while the next slab is predicted
+            if self.neighbour_weight:
+                _blend_slices(probabilities, self.neighbour_weight)
+        return result
+
+    def _slabs(self, shape: torch.Size) -> Iterator[tuple[slice, slice]]:
+        """The slices that the network sees, and those of them that are kept."""
+        thickness = max(SLAB_VALUES // (self.num_classes * shape[1] * shape[2]), 1)
+        margin = 0
+        if self.dims == 3:
+            thickness = max(thickness, self.window[0])
+            margin = int(self.window[0] * self.overlap / 2)
+        done = 0
+        while done < shape[0]:
+            stop = min(max(done - margin, 0) + thickness, shape[0])
+            start = max(stop - thickness, 0) if self.dims == 3 else done
+            kept = slice(done, stop if stop == shape[0] else stop - margin)
+            yield slice(start, stop), kept
+            done = kept.stop
+
+    def _slide(self, images: Tensor, network: Callable[..., Tensor]) -> Tensor:
+        def once(windows: Tensor) -> Tensor:
+            with autocast(windows.device):
+                return class_probabilities(network(windows))
+
+        def predict(windows: Tensor) -> Tensor:
+            total = once(windows)
+            for axis in self.mirror_axes:
+                total += once(windows.flip(axis + 2)).flip(axis + 2)
+            for turn in self.turns:
+                total += predict_turned(once, windows, turn)
+            return total / total.sum(1, keepdim=True) if self.mirror_axes or self.turns else total
+
+        window = list(map(self._fit, images.shape[2:], self.window, self.size_unit)) if self.size_unit else self.window
+        batch_size = max(BATCH_VOXELS[images.device.type] // math.prod(window), 1)
+        return torch.as_tensor(
+            sliding_window_inference(
+                images, window, batch_size, predict, self.overlap, mode="gaussian", sigma_scale=0.25
+            )
+        )
+
+    def _fit(self, size: int, window: int, unit: int) -> int:
+        """The smallest window that covers an axis in as few steps as the largest does."""
+        overlap = self.overlap
+        steps = max(math.ceil((size - window) / (window * (1 - overlap))), 0)
+        return min(math.ceil((size + steps) / (1 + steps * (1 - overlap)) / unit) * unit, window)
+
+
+def _blend_slices(probabilities: Tensor, weight: float) -> None:
+    """In place, a slice at a time. A 2D network's mistakes change from slice to slice, and structures hardly do.
+
+    What it is sure of stays as it is, since a finding may lie on a single slice.
+    """
+    slices = probabilities.unbind(1)
+    before = here = slices[0].float()
+    for stored, following in zip(slices, (*slices[1:], slices[-1])):
+        after = following.float()
+        share = (here[1:].amax(0) < SURE) * (2 * weight)
+        stored.copy_(torch.lerp(here, (before + after).div_(2), share).round_())
+        before, here = here, after
