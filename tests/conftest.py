@@ -44,8 +44,9 @@ def ball_data(tmp_path_factory):
 @pytest.fixture(scope="session")
 def heart():
     """A short-axis phantom in which `cardiac_mri` finds its three classes. The left ventricle lies off centre."""
-    i, j = np.indices((112, 96))
-    left, right = np.hypot(i - 68, j - 40), np.hypot(i - 48, j - 44)
-    image = np.select([left < 14, left < 21, right < 25], [220, 50, 190], 90)[..., None]
-    image = image + np.random.default_rng(0).normal(0, 6, (112, 96, 3))
+    i, j = np.indices((144, 128))
+    left, right = np.hypot(i - 84, j - 56), np.hypot(i - 62, j - 60)
+    fat, body = np.hypot(i - 74, j - 58) < 42, np.hypot((i - 72) / 66, (j - 64) / 58) < 1
+    image = np.select([left < 16, left < 22, right < 27, right < 29, fat, body], [220, 60, 200, 70, 130, 60], 5)
+    image = image[..., None] + np.random.default_rng(0).normal(0, 4, (144, 128, 3))
     return nib.Nifti1Image(image.astype(np.int16), np.diag([1.5, 1.5, 10, 1]))

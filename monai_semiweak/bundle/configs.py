@@ -11,6 +11,7 @@ from monai_semiweak.transforms import registry as transforms
 Config = dict[str, Any]
 
 OURS, OUR_NETWORKS, SCRIPTS = "monai_semiweak.bundle", "monai_semiweak.networks", "scripts"
+OUTPUT_OPTIONS = ("overwrite", "seg_nrrd", "dicom_seg", "probabilities")
 # The parts of each config that restate the plan.
 PLANNED = {
     "inference.json": ("network_def", "preprocessing", "inferer", "postprocessing"),
@@ -22,8 +23,7 @@ def inference_config(plan: Plan, checksum: str) -> Config:
     return _header(checksum) | {
         "dataset_dir": None,
         "output_dir": "predictions",
-        "overwrite": False,
-        "seg_nrrd": False,
+        **dict.fromkeys(OUTPUT_OPTIONS, False),
         "device": "$semiweak.choose_device()",
         **pipeline(plan, OURS, component(f"{OURS}.ReadScand", keys="image")),
         "model": component(
@@ -37,7 +37,7 @@ def inference_config(plan: Plan, checksum: str) -> Config:
             f"{OURS}.FolderPredictor",
             model="@model",
             scans="@dataset",
-            **references("output_dir", "overwrite", "seg_nrrd"),
+            **references("output_dir", *OUTPUT_OPTIONS),
         ),
         "initialize": [_preparation("inference.json")],
         "run": ["$semiweak.require_run(@bundle_root, dataset_dir=@dataset_dir)", "$@evaluator.run()"],

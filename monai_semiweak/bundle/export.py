@@ -5,13 +5,10 @@ import tempfile
 from pathlib import Path
 
 from monai_semiweak.atomic import write_text
-from monai_semiweak.bundle.files import TEMPLATES, write_configs, write_description
+from monai_semiweak.bundle.files import FINDINGS, TEMPLATES, write_configs, write_description
 from monai_semiweak.bundle.guard import plan_checksum
 from monai_semiweak.bundle.standalone_configs import standalone_configs, standalone_scripts
-from monai_semiweak.engine.evaluation.accuracy import Accuracy
 from monai_semiweak.engine.inference.loading import load_network, load_plan
-from monai_semiweak.engine.inference.review.training_scans import TrainingScans
-from monai_semiweak.engine.planning.amount import AnnotationAmount
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.weights import save_tensors, weights_of
 from monai_semiweak.errors import InputError
@@ -26,7 +23,7 @@ def export_bundle(run: Path, out: Path) -> None:
     zipped = out.suffix.lower() == ".zip"
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".partial-") as scratch:
         folder = RunFolder(Path(scratch) / (out.stem if zipped else out.name))
-        for found in filter(None, (kind.load(run) for kind in (TrainingScans, AnnotationAmount, Accuracy))):
+        for found in filter(None, (kind.load(run) for kind in FINDINGS.values())):
             found.save(folder.root)
         write_description(folder, plan, standalone=True)
         make_standalone(folder)

@@ -12,11 +12,17 @@ from monai_semiweak import __version__
 from monai_semiweak.atomic import write_text
 from monai_semiweak.bundle.configs import RUN_CONFIGS, Config
 from monai_semiweak.bundle.guard import plan_checksum
+from monai_semiweak.engine.bundle_file import BundleFile
+from monai_semiweak.engine.evaluation.accuracy import Accuracy
+from monai_semiweak.engine.inference.notices import post_processing
+from monai_semiweak.engine.inference.review.training_scans import TrainingScans
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.planning.amount import AnnotationAmount
 from monai_semiweak.engine.run_folder import RunFolder
 
 TEMPLATES = Environment(loader=PackageLoader(__package__), autoescape=select_autoescape(), keep_trailing_newline=True)
 SCHEMA = "https://github.com/Project-MONAI/MONAI-extra-test-data/releases/download/0.8.1/meta_schema_20240725.json"
+FINDINGS: dict[str, type[BundleFile]] = {"scans": TrainingScans, "annotation": AnnotationAmount, "accuracy": Accuracy}
 # What an exported bundle needs beside MONAI.
 READERS = ("fire", "nibabel", "pillow", "pytorch-ignite", "scipy", "tqdm")
 
@@ -32,9 +38,14 @@ def write_description(folder: RunFolder, plan: Plan, *, standalone: bool) -> Non
     plan.save(folder.plan)
     write_configs(folder, {"metadata.json": _metadata(plan, standalone)})
     write_text(folder.plan.with_name("logging.conf"), TEMPLATES.get_template("logging.conf").render())
-    write_text(
-        folder.card, TEMPLATES.get_template("card.md").render(plan=plan, version=__version__, standalone=standalone)
+    card = TEMPLATES.get_template("card.md").render(
+        plan=plan,
+        version=__version__,
+        standalone=standalone,
+        post_processing=post_processing(plan),
+        **{name: kind.load(folder.root) for name, kind in FINDINGS.items()},
     )
+    write_text(folder.card, card)
 
 
 def write_configs(folder: RunFolder, configs: dict[str, Config]) -> None:
@@ -60,6 +71,8 @@ TEMPLATES.filters["plain"] = _plain
 
 
 def _metadata(plan: Plan, standalone: bool) -> dict[str, Any]:
+    required = {name: version(name) for name in READERS} if standalone else {"monai_semiweak": __version__}
+
     def tensor(kind: str, names: tuple[str, ...]) -> dict[str, Any]:
         return {
             "type": "image",
@@ -79,9 +92,7 @@ def _metadata(plan: Plan, standalone: bool) -> dict[str, Any]:
         "monai_version": version("monai"),
         "pytorch_version": version("torch"),
         "numpy_version": version("numpy"),
-        "required_packages_version": {name: version(name) for name in READERS}
-        if standalone
-        else {"monai_semiweak": __version__},
+        "required_packages_version": required,
         "task": "Segmentation",
         "description": inert(plan.note or f"A {plan.spatial_dims}D model trained with the method {plan.method}."),
         "authors": "Not stated",

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.implied import all_boxes
+from monai_semiweak.losses.loss import Loss
 
 
-class BoxProjectionLoss(_Loss):
+class BoxProjectionLoss(Loss):
     """One minus Dice between a class's projections and its boxes', averaged over the classes.
 
     The maximum on each line (2D) or plane (3D) of a box should be 1. Where annotation rules the class out, the maximum

@@ -2,8 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
 
+from monai_semiweak.losses.loss import Loss
 from monai_semiweak.losses.probabilities import class_probabilities
 
 # Stands for minus infinity, whose gradients are not finite.
@@ -61,7 +61,7 @@ def dice_loss(overlap: Tensor, sizes: Tensor, include_background: bool) -> Tenso
     return 1 - ((2 * overlap + 1) / (sizes + 1))[int(not include_background) :].mean()
 
 
-class CandidateLoss(_Loss):
+class CandidateLoss(Loss):
     """Cross-entropy plus Dice on what the annotation knows. Unannotated voxels add nothing.
 
     Takes logits and boolean candidates, both (B, C, *spatial); see `Targets.from_labels`.

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.modules.loss import _Loss
+
+from monai_semiweak.losses.loss import Loss
 
 EPSILON = 1e-7
 # Powers of two are several times quicker than `exp` on some processors.
@@ -120,7 +121,7 @@ def _divergence_factors(p: Tensor, q: Tensor) -> tuple[Tensor, Tensor]:
     return left / 2, right.mT.contiguous()
 
 
-class Con2RLoss(_Loss):
+class Con2RLoss(Loss):
     """Makes voxels' embeddings as alike as the voxels are near each other and alike in predicted class.
 
     Args:

@@ -1,10 +1,10 @@
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
 
+from monai_semiweak.losses.loss import Loss
 from monai_semiweak.losses.pseudo_label import filtered_probabilities, voxel_mean
 
 
-class ConsistencyLoss(_Loss):
+class ConsistencyLoss(Loss):
     """Mean Teacher's squared error between the student's softmax and the teacher's filtered one.
 
     Takes both networks' logits and the candidates, all (B, C, *spatial), and which voxels count, (B, 1, *spatial).

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.losses.candidate import masked_mean
+from monai_semiweak.losses.loss import Loss
 
 
 def multi_label_loss(logits: Tensor, present: Tensor, possible: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def _pool(flags: Tensor, shape: Sequence[int]) -> Tensor:
     return flags
 
 
-class MultiLabelDeepSupervisionLoss(_Loss):
+class MultiLabelDeepSupervisionLoss(Loss):
     """Each cell of each level predicts every class that lies in its footprint.
 
     A cell is positive for a class if a voxel in it is known to be that class, negative if none can be, and otherwise

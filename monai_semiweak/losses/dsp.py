@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.annotations.instances import KINDS
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.con2r import EPSILON, LOG2_E
+from monai_semiweak.losses.loss import Loss
 
 PIECE_VALUES = 2**20
 
@@ -75,7 +75,7 @@ def _of_the_others(values: Tensor) -> Tensor:
     return ((1 - torch.eye(len(values), device=values.device)) * values).sum(1)
 
 
-class DSPLoss(_Loss):
+class DSPLoss(Loss):
     """Contrasts each annotated instance with all scores in the batch that cannot belong to its class.
 
     Args:

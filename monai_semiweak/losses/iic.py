@@ -2,10 +2,11 @@
 
 import torch
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
+
+from monai_semiweak.losses.loss import Loss
 
 
-class IICLoss(_Loss):
+class IICLoss(Loss):
     """Minus the mutual information between a voxel's cluster in one view and its neighbours' in another.
 
     Args:

@@ -1,11 +1,11 @@
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.deep_supervision import multi_label_loss
+from monai_semiweak.losses.loss import Loss
 
 
-class ImageLabelLoss(_Loss):
+class ImageLabelLoss(Loss):
     """Binary cross-entropy on which classes an image holds, as any kind of annotation shows (section 6.1.1).
 
     A class that is neither known to be present nor ruled out everywhere is left out.

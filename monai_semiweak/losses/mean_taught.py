@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.losses.candidate import candidate_cross_entropy, filter_logits
 from monai_semiweak.losses.consistency import ConsistencyLoss
 from monai_semiweak.losses.deep_supervision import MultiLabelDeepSupervisionLoss
+from monai_semiweak.losses.loss import Loss
 
 
 def taught_candidates(guide: Tensor, candidates: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -18,7 +18,7 @@ def taught_candidates(guide: Tensor, candidates: Tensor, mask: Tensor | None = N
     return chosen if mask is None else chosen | (candidates & ~mask)
 
 
-class MeanTaughtLoss(_Loss):
+class MeanTaughtLoss(Loss):
     """Cross-entropy on annotation, deep supervision by the teacher's filtered labels, and consistency with it.
 
     With the student's own logits as the teacher's and a `consistency_weight` of 0, this is the Self-taught objective.

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from scipy import ndimage
 from torch import Tensor
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.candidate import masked_mean
 from monai_semiweak.losses.implied import all_points
+from monai_semiweak.losses.loss import Loss
 
 
 def euclidean_distances(points: np.ndarray) -> np.ndarray:
@@ -33,7 +33,7 @@ def geodesic_distances(points: Tensor, images: Tensor, contrast: float = 10.0, r
     return distances
 
 
-class PointDistanceLoss(_Loss):
+class PointDistanceLoss(Loss):
     """Squared error between a branch's output and each class's distance map, scaled so that its largest value is 1.
 
     A mask's components count as points. A class with no point in an image is left out.

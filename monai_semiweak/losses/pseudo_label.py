@@ -2,9 +2,9 @@
 
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.modules.loss import _Loss
 
 from monai_semiweak.losses.candidate import filter_logits, masked_mean
+from monai_semiweak.losses.loss import Loss
 
 
 def filtered_probabilities(logits: Tensor, candidates: Tensor) -> Tensor:
@@ -17,7 +17,7 @@ def voxel_mean(values: Tensor, mask: Tensor | None) -> Tensor:
     return values.sum() / max(values.numel(), 1) if mask is None else masked_mean(values, mask)
 
 
-class PseudoLabelLoss(_Loss):
+class PseudoLabelLoss(Loss):
     """Cross-entropy against the likeliest candidate of another prediction: the thesis's L_PLF.
 
     Args:

@@ -90,7 +90,7 @@ def test_an_edited_plan_counts_over_the_config(finished, predict, tmp_path):
         ({"handlers": []}, "no option --handlers"),
         ({"network_def#out_channels": 5}, "does not fit"),
         ({"preprocessing": {"_target_": "LoadImaged", "keys": "image"}}, "starts with ReadScand"),
-        ({"postprocessing": None}, "labels on the scan's own grid"),
+        ({"postprocessing": "null"}, "labels on the scan's own grid"),
     ],
 )
 def test_what_prediction_cannot_follow_is_refused(predict, overrides, message):
@@ -142,9 +142,9 @@ def test_transforms_and_loss_weights_change_the_weights_and_stay_in_the_plan(tra
     assert torch.equal(weights["noise"], weights["noise again"])
 
 
-def test_a_handler_logs_each_step(train, caplog):
+def test_a_handler_logs_each_step(train, capsys):
     train("logged", **{"train#handlers": [{"_target_": "StatsHandler", "name": "stats"}]})
-    assert len([record for record in caplog.records if record.name == "stats" and "loss" in record.message]) == 4
+    assert capsys.readouterr().out.count("Iter:") == 4
 
 
 def test_what_training_cannot_follow_is_refused(train, runs):

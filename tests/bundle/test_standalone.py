@@ -31,7 +31,8 @@ sys.modules.update(dict.fromkeys(["monai_semiweak", "SimpleITK", "pydantic", "ji
 import monai.bundle, pathlib, torch
 for root, images, out in json.loads(sys.argv[1]):
     root = pathlib.Path(root)
-    sys.argv[1:] = ["run", "--config_file", f"{root}/configs/inference.json", "--dataset_dir", images, "--output_dir", out]
+    config = str(root / "configs/inference.json")
+    sys.argv[1:] = ["run", "--config_file", config, "--dataset_dir", images, "--output_dir", out]
     runpy.run_module("monai.bundle", run_name="__main__")
     stored = torch.load(root / "models/model.pt")
     loaded = monai.bundle.load(root.name, bundle_dir=root.parent, device="cpu").state_dict()

@@ -166,6 +166,24 @@ def test_train_segment_and_score_a_download(name, request, tmp_path, no_reports)
     assert np.array_equal(read_labels(files[0], scan, model.plan.classes), model.segment(scan))
 
 
+@pytest.mark.parametrize("setting", ["thesis", "small"])
+def test_con2r_trains_on_another_network_with_another_weight(setting, brats, tmp_path, no_reports):
+    network = {"_target_": "SegResNet", "blocks_down": [1, 1], "blocks_up": [1]}
+    small = {"sampling": {"patch": [8] * 3}, "inference": {"window": [16] * 3}, "preprocessing": {"size": [None] * 3}}
+    options = {"network_def": network | {"spatial_dims": 3}, "method_options#con2r#weight": 2, "changes": small}
+    result = run("con2r_brats", dataset_dir=brats, output_dir=tmp_path / "run", setting=setting, steps=2, **options)
+    assert type(load_model(result.folder.root).network).__name__ == "SegResNet"
+    assert result.plan.stages[-1].options["weight"] == 2 and "con2r" in result.folder.metrics.read_text()
+
+
+@pytest.mark.parametrize("name", DATA)
+@pytest.mark.parametrize("setting", ["thesis", "small"])
+def test_a_config_shows_what_its_setting_does(name, setting):
+    experiment = workflow(name, "train.json", setting=setting).trainer
+    options = experiment.choices.options(experiment._usual_choices(), {})
+    assert "network" not in options and not options["changes"] and not any(options["method_options"].values())
+
+
 def test_scoring_other_data_leaves_out_the_patients_that_were_seen(retouch, tmp_path, no_reports):
     out = tmp_path / "run"
     run("mean_taught_retouch", dataset_dir=retouch, output_dir=out, slices=3, setting="small", steps=2)
@@ -234,6 +252,10 @@ def test_resuming_keeps_the_protocol_and_a_slow_machine_is_told(brats, tmp_path,
         ("train.json", {"datset_dir": "."}, "did you mean --dataset_dir"),
         ("train.json", {"method": "con2"}, "unknown method"),
         ("train.json", {"setting": "tiny"}, "setting"),
+        ("train.json", {"epochs": 5}, "--epochs counts only"),
+        ("train.json", {"network_def#channels": [8, 8]}, "network_def is disabled"),
+        ("train.json", {"inferer": "$1/0"}, "no option --inferer"),
+        ("configs/inference.json", {"inferer": "$1/0"}, "no effect"),
         ("train.json", {"weak": "circles"}, "circles"),
         ("train.json", {"vendor": "Cirrus"}, "--dataset_dir"),
         ("train.json", {"dataset_dir": ".", "vendor": "Zeiss"}, "not Zeiss"),

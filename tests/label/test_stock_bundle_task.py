@@ -33,4 +33,4 @@ def test_it_segments_the_right_way_round(heart, orientation, tmp_path, monkeypat
         and (labels.voxels[0] == load_model(CARDIAC).segment(scan)).mean() > 0.999
     )
     centre = nib.affines.apply_affine(labels.affine, np.argwhere(labels.voxels[0] == 3).mean(0))
-    assert np.allclose(centre[:2], (68 * 1.5, 40 * 1.5), atol=3)
+    assert np.allclose(centre[:2], (84 * 1.5, 56 * 1.5), atol=3)

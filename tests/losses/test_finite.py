@@ -1,8 +1,11 @@
 import pytest
 import torch
+from monai.data import DataLoader, Dataset
+from monai.transforms import EnsureTyped
 
 from monai_semiweak import losses
 from monai_semiweak.annotations.targets import Targets
+from monai_semiweak.networks import LightUNet
 
 LOSSES = {
     "candidate": lambda x, t, m: losses.CandidateLoss()(x, t.candidates),
@@ -41,3 +44,17 @@ def test_value_and_gradient_are_finite(name, dtype, shape, mixed):
             loss.backward()
             assert loss.dtype is torch.float32 and loss.shape == (), (case, scale)
             assert loss.isfinite() and logits.grad.isfinite().all(), (case, scale)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_monais_batches_give_what_plain_tensors_do(name, shape):
+    def values(image, label):
+        torch.manual_seed(0)
+        network = LightUNet(len(shape), 1, 3, channels=(4, 4))
+        loss = LOSSES[name](network(image), Targets.from_labels(label, 3), image > -1)
+        return loss, *torch.autograd.grad(loss, network.head.weight)
+
+    cases = [{"image": torch.randn(1, *shape), "label": torch.randint(4, (1, *shape))} for _ in range(2)]
+    (batch,) = DataLoader(Dataset(cases, EnsureTyped(("image", "label"), dtype=torch.float32)), batch_size=2)
+    assert batch["image"].is_batch
+    torch.testing.assert_close(values(**batch), values(**{key: value.as_tensor() for key, value in batch.items()}))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from monai.networks import nets
 from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -15,11 +16,17 @@ from monai_semiweak.losses import CandidateLoss, PseudoLabelLoss
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.methods.ua_mean_teacher import _dropout
 from monai_semiweak.networks import LightUNet, Segmenter, ThesisUNet2D, ThesisUNet3D
+from monai_semiweak.networks.adapter import Adapter, with_prototypes
 from monai_semiweak.transforms.intensity import Jitter
 from monai_semiweak.transforms.views import Strong
 
 SUPERVISED = {"cross_entropy", "dice"}
 NAMES = sorted(set(METHODS) - {"supervised"})
+MONAI_NETWORKS = {
+    "SegResNet": lambda: nets.SegResNet(2, 8, 1, 3, blocks_down=(1, 1, 1), blocks_up=(1, 1)),
+    "DynUNet": lambda: nets.DynUNet(2, 1, 3, [3] * 3, [1, 2, 2], [2, 2], filters=[8] * 3),
+    "UNet": lambda: nets.UNet(2, 1, 3, (8, 8, 8), (2, 2)),
+}
 STRONG = Strong(flip_axes=(0, 1), cutout_size=4)
 
 
@@ -189,6 +196,22 @@ def test_the_thesiss_networks_train_on_odd_sizes(name, network, shape):
         losses = build(name, shape, network)(batch_of([Kind.MASK, Kind.BOX], shape))
     sum(losses.values()).backward()
     assert all(loss.isfinite() and loss != 0 for loss in losses.values())
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("network", MONAI_NETWORKS)
+def test_monais_networks_train_with_each_method_that_their_maps_allow(name, network):
+    torch.manual_seed(0)
+    method, built = METHODS[name], MONAI_NETWORKS[network]()
+    if method.head == "prototypes" and network == "UNet":
+        with pytest.raises(ValueError, match="pointwise last layer"):
+            with_prototypes(built, (1, 16, 16))
+        return
+    adapted = Adapter(with_prototypes(built, (1, 16, 16)) if method.head == "prototypes" else built, (1, 16, 16), 3)
+    batch = batch_of([kind for kind in Kind if kind in method.kinds])
+    torch.testing.assert_close(adapted.head(adapted.features(batch.image)[-1]), built(batch.image))
+    losses = own(method(adapted, Setup(3, (16, 16), strong=STRONG))(batch))
+    assert torch.autograd.grad(sum(losses.values()), next(built.parameters()))[0].any()
 
 
 def test_con2rs_defaults_are_the_thesiss_at_its_patch():

@@ -49,7 +49,7 @@ class FolderPredictor:
     ) -> None:
         self.model, self.scans, self.output_dir = model, scans, Path(str(output_dir))
         self.outputs = Outputs(self.output_dir, overwrite=overwrite, seg_nrrd=seg_nrrd, dicom_seg=dicom_seg)
-        self.probabilities, self.review = probabilities, Review(classes=model.plan.classes, cases=())
+        self.probabilities = probabilities
 
     def run(self) -> list[Path]:
         scans = self.outputs.to_predict(self.scans)
@@ -77,7 +77,7 @@ class FolderPredictor:
         for name, paths in self.scans.items():
             if name not in scans:
                 reviewer.add_corrected(name, self.outputs.path(name, paths[0]), paths)
-        self.review = reviewer.finish(self.output_dir) or self.review
+        self.review = reviewer.finish(self.output_dir) or Review(classes=self.model.plan.classes, cases=())
         if problems:
             raise InputError("\n  ".join([f"{len(problems)} of {len(self.scans)} scans failed:", *problems]))
         return files

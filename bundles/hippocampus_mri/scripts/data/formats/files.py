@@ -12,7 +12,7 @@ GIPL = (".gipl", ".gipl.gz")
 SLICER = ".seg.nrrd"
 ITK = (SLICER, ".nrrd", ".nhdr", ".mha", ".mhd")
 TIFF = (".tif", ".tiff")
-PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp")
+PICTURES = (".png", *TIFF, ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".pgm", ".ppm", ".pbm")
 DICOM = (".dcm", ".dicom", ".ima")
 ENDINGS = (*NIFTI, *ITK, *PICTURES, *DICOM, *ANALYZE, *MGH, *GIPL)
 
@@ -66,7 +66,7 @@ def is_dicom_slice(path: Path) -> bool:
 
 
 def _dicom_header(path: Path) -> bytes:
-    start = _first_bytes(path, 256) if ending(path) in ("", *DICOM) else b""
+    start = _first_bytes(path, 256) if ending(path) in ("", ".img", *DICOM) else b""
     return start if start[128:132] == b"DICM" or ending(path) in DICOM else b""  # old programs write no preamble
 
 

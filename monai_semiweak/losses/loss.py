@@ -1,0 +1,17 @@
+from typing import Any
+
+from monai.data import MetaTensor
+from torch.nn.modules.loss import _Loss
+
+
+class Loss(_Loss):
+    """A loss that takes MONAI's batches. Their metadata is dropped, as it cannot follow voxels out of their images."""
+
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
+        return super().__call__(*_plain(inputs), **{name: _plain(value) for name, value in named.items()})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [_plain(one) for one in value]
+    return value.as_tensor() if isinstance(value, MetaTensor) else value
