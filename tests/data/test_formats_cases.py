@@ -86,3 +86,11 @@ def test_segmentations_and_contact_sheets_beside_scans_are_no_scans(tmp_path):
     for name in "a.seg.nrrd", "Segmentation.seg.nrrd":
         (tmp_path / name).write_text("NRRD0004\nSegment0_Name:=liver\n\n")
     assert find_scans(tmp_path, 1) == {"a": (tmp_path / "a.nrrd",)}
+
+
+def test_all_that_is_passed_over_is_named_but_litter(tmp_path, monkeypatch):
+    said = []
+    monkeypatch.setattr("monai_semiweak.log.logger.warning", said.append)
+    touch(tmp_path, *LITTER[:-1], "a.img", "a.hdr", "b.npy", "c.hdr", "more/d.nii", "ct/1.dcm", "ct/mask.png")
+    assert list(find_scans(tmp_path, 1)) == ["a", "ct"] and list(find_scans(tmp_path / "ct", 1)) == ["ct"]
+    assert [text.rpartition(": ")[2] for text in said] == ["b.npy, c.hdr, more/", "mask.png"]

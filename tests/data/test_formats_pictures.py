@@ -212,3 +212,23 @@ def test_colours_are_not_dropped_nor_missing_channels_made_up(tmp_path):
     for name in "a_0000.png", "b_0000.png", "b_0001.png":
         saved(tmp_path / name, GREY)
     assert len(read_scan([tmp_path / "a_0000.png"], channels=3).voxels) == 1
+
+
+@pytest.mark.parametrize(("mode", "kind"), [("CMYK", "TIFF"), ("YCbCr", "TIFF"), ("RGB", "PNG")])
+def test_other_colour_spaces_and_a_png_that_was_renamed(tmp_path, mode, kind):
+    picture = Image.fromarray(np.dstack([GREY, GREY // 2, 255 - GREY])).convert(mode)
+    picture.save(tmp_path / "a.tif", kind)
+    assert np.array_equal(read_scan([tmp_path / "a.tif"]).voxels.T[0], picture.convert("RGB"))
+
+
+def test_an_ome_image_with_a_file_for_each_channel(tmp_path):
+    data = "".join(
+        f'<TiffData FirstC="{n}" PlaneCount="5"><UUID FileName="a_000{n}.tif">urn:uuid:{n}</UUID></TiffData>'
+        for n in range(2)
+    )
+    pixels = f'<Pixels DimensionOrder="XYZCT" SizeX="7" SizeY="6" SizeZ="5" SizeC="2" SizeT="1">{data}</Pixels>'
+    paths = [tmp_path / f"a_000{n}.tif" for n in range(2)]
+    for n, path in enumerate(paths):
+        text = f'<?xml version="1.0"?><OME UUID="urn:uuid:{n}"><Image>{pixels}</Image></OME>'
+        tifffile.imwrite(path, STACK[n], description=text, metadata=None)
+    assert np.array_equal(read_scan(paths).voxels, STACK.transpose(0, 3, 2, 1))

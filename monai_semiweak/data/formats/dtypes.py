@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)  # the shares of red, green and blue in a grey level
+
 
 def integer_type(low: float, high: float) -> np.dtype:
     """The smallest type for this range, among those that medical formats and viewers share."""

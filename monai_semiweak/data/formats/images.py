@@ -12,7 +12,7 @@ import numpy as np
 
 from monai_semiweak.data.formats import files
 from monai_semiweak.data.formats.alignment import align_channel
-from monai_semiweak.data.formats.dtypes import compact
+from monai_semiweak.data.formats.dtypes import LUMA, compact
 from monai_semiweak.data.formats.folders import is_picture
 from monai_semiweak.data.formats.grids import with_spacing
 from monai_semiweak.data.formats.grouping import channel_prefix
@@ -23,11 +23,9 @@ from monai_semiweak.errors import InputError
 _MODULES = {
     "nifti": (*files.NIFTI, *files.ANALYZE, *files.MGH),
     "itk": (*files.ITK, *files.GIPL),
-    "tiff": files.TIFF,
     "pictures": files.PICTURES,
     "dicom": files.DICOM,
 }
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_scan(
@@ -68,6 +66,8 @@ def format_module(path: Path) -> ModuleType:
     name = next((name for name, endings in _MODULES.items() if files.ending(path) in endings), None)
     if path.is_dir() and is_picture(path):
         name = "stacks"
+    elif files.is_tiff(path):
+        name = "tiff"
     elif files.ending(path) in files.ANALYZE and files.is_dicom_slice(path):
         name = "dicom"
     if name is None and not (path.is_dir() or files.is_dicom_slice(path)):
@@ -111,7 +111,7 @@ def is_grey(scan: Scan) -> bool:
 
 def _as_expected(scan: Scan, channels: int | None) -> Scan:
     if channels == 1 and is_grey(scan):
-        grey = np.tensordot(_LUMA, scan.voxels, 1)[None]
+        grey = np.tensordot(LUMA, scan.voxels, 1)[None]
         grey = grey if scan.voxels.dtype.kind == "f" else np.rint(grey).astype(scan.voxels.dtype)
         return replace(scan, voxels=grey, fourth_axis="channels")
     if channels == 3 and len(scan.voxels) == 1 and _may_be_colours(scan):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
+from monai_semiweak.data.formats.dtypes import LUMA
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -19,14 +20,16 @@ def two_levels(scan: Scan) -> np.ndarray:
     """The samples as they were drawn: each pixel takes the nearer of the mask's two colours."""
     samples = scan.voxels
     # JPEG keeps brightness at full resolution, and hue at half.
-    grey = np.tensordot([0.299, 0.587, 0.114], samples, 1) if len(samples) == 3 else samples[0].astype(float)
+    grey = np.tensordot(LUMA, samples, 1) if len(samples) == 3 else samples[0].astype(float)
     middle = (grey.min() + grey.max()) / 2
-    dark, bright = (_level(samples[:, part]) for part in (grey <= middle, grey >= middle))
+    # A thin structure reaches its level only along its middle.
+    core = grey >= np.percentile(grey[grey >= middle], 75)
+    dark, bright = _level(samples[:, grey <= middle]), _level(samples[:, _inside(grey >= middle, core)])
     if np.abs(bright - dark).max() < _CONTRAST:
         if np.ptp(grey):
             raise _refusal(scan, "values too close together")
         return np.broadcast_to(dark.astype(np.uint8)[:, None, None, None], samples.shape)
-    low, high = (np.dot([0.299, 0.587, 0.114], level) if len(level) == 3 else level[0] for level in (dark, bright))
+    low, high = (np.dot(LUMA, level) if len(level) == 3 else level[0] for level in (dark, bright))
     share = (grey - low) / (high - low)
     drawn = np.where(share > 0.5, *(level[:, None, None, None] for level in (bright, dark)))
     off = np.abs(samples - drawn).max(0)
@@ -36,6 +39,11 @@ def two_levels(scan: Scan) -> np.ndarray:
     if third.any():
         raise _refusal(scan, "more than two values")
     return drawn.astype(np.uint8)
+
+
+def _inside(area: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    inner = ndimage.minimum_filter(area, _EVEN)
+    return inner if 4 * np.count_nonzero(inner) > np.count_nonzero(area) else otherwise
 
 
 def _level(samples: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
-from monai_semiweak.data.formats.guards import DEFLATE, SMALL, check_size, check_whole, size_text
+from monai_semiweak.data.formats.guards import ANY_CODEC, DEFLATE, SMALL, check_size, check_whole, size_text
 from monai_semiweak.data.formats.pixels import Pixels
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -44,13 +44,11 @@ def write(scan: Scan, path: Path, description: str) -> None:
 def _pixels(path: Path) -> Pixels:
     with Image.open(path) as picture, path.open("rb") as file:
         check_size(path, (len(picture.getbands()), *picture.size))
-        if (count := picture.width * picture.height) > SMALL:
-            # A pixel takes a bit before it is packed. JPEG takes a bit for 64 of them.
-            check_whole(path, count // 8, path.stat().st_size * (64 if picture.format in _JPEG else 4 * DEFLATE))
         if picture.format not in _JPEG and getattr(picture, "is_animated", False):
             raise InputError(f"{path} is an animation. Save its frames as a TIFF stack, or as a picture each.")
         start = file.read(2**12)
         depth = start[_PNG_DEPTH] if picture.format == "PNG" else 1 if picture.mode == "1" else 8
+        _check_stored(path, picture, depth)
         samples = _samples(picture, path, depth)
         alpha, palette = None, None
         if picture.mode == "P":
@@ -65,6 +63,15 @@ def _pixels(path: Path) -> Pixels:
         lossy = picture.format in _JPEG or (picture.format == "WEBP" and b"VP8L" not in start)
         pixels = Pixels(scan, alpha, palette, min(depth, 8) if palette is None else 8, lossy)
         return pixels.upright(picture.getexif().get(ExifTags.Base.Orientation, 1), _millimetres(picture))
+
+
+def _check_stored(path: Path, picture: Image.Image, depth: int) -> None:
+    pixels, size = picture.width * picture.height, path.stat().st_size
+    if picture.format == "PNG":
+        samples = min(len(picture.getbands()), 2)  # Pillow calls 16-bit grey with alpha RGBA
+        check_whole(path, pixels * samples * depth // 8, size * DEFLATE)
+    elif pixels > SMALL:  # JPEG takes at least a bit for 64 pixels
+        check_whole(path, pixels, size * (512 if picture.format in _JPEG else ANY_CODEC))
 
 
 def _samples(picture: Image.Image, path: Path, depth: int) -> np.ndarray:

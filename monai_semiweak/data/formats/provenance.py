@@ -6,7 +6,7 @@ import gzip
 import re
 from pathlib import Path
 
-from monai_semiweak.data.formats.files import TIFF, ending
+from monai_semiweak.data.formats.files import ending, is_tiff
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.data.formats.labels import segment_names, stored_values
@@ -37,7 +37,7 @@ def _header(path: Path) -> bytes:
     if path.is_dir():
         return b""
     with reading(path):
-        if ending(path) in TIFF:
+        if is_tiff(path):
             return format_module(path).description(path).encode()
         with gzip.open(path) if ending(path) == ".nii.gz" else path.open("rb") as file:
             return file.read(2**16)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_semiweak.data.formats import pictures, tiff
-from monai_semiweak.data.formats.files import TIFF, ending
+from monai_semiweak.data.formats.files import is_tiff
 from monai_semiweak.data.formats.folders import numbered_slices
 from monai_semiweak.data.formats.guards import check_size, reading
 from monai_semiweak.data.scan import Scan
@@ -39,7 +39,7 @@ def _stacks(folder: Path, *, mask: bool) -> list[Scan]:
 
 
 def _readings(file: Path, *, mask: bool) -> list[Scan]:
-    module = tiff if ending(file) in TIFF else pictures
+    module = tiff if is_tiff(file) else pictures
     with reading(file):
         return module.read_mask(file) if mask else [module.read(file)]
 

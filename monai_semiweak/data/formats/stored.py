@@ -5,6 +5,7 @@ ITK allocates the claim before it reads, and hands back whatever a damaged strea
 
 from __future__ import annotations
 
+import os
 import re
 import zlib
 from pathlib import Path
@@ -15,7 +16,7 @@ from monai_semiweak.data.formats.guards import ANY_CODEC, DEFLATE, check_whole
 
 _CHUNK = 2**20
 _GIPL_HEADER = 256
-_HEADER_END = re.compile(rb"\n\r?\n|ElementDataFile *=.*\n")
+_NRRD_END, _META_END = re.compile(rb"\n\r?\n"), re.compile(rb"ElementDataFile *=.*\n")
 _DATA_FILE = re.compile(rb"(?im)^(?:data ?file:|ElementDataFile *=) *(.*?)\s*$")
 _COMPRESSED = re.compile(rb"(?im)^(encoding: *gz|CompressedData *= *True)")
 _TEXT = re.compile(rb"(?im)^(encoding: *(ascii|te?xt)|BinaryData *= *False)")
@@ -33,18 +34,18 @@ def check_stored(path: Path, values: int, itemsize: int) -> None:
 def _check_after_text_header(path: Path, values: int, itemsize: int) -> None:
     with path.open("rb") as file:
         start = file.read(8 * _CHUNK)
-    end = _HEADER_END.search(start)
+    end = (_NRRD_END if start.startswith(b"NRRD") else _META_END).search(start)
     header = start[: end.end() if end else None]
     named = _DATA_FILE.search(header)
-    local = not named or named[1].upper() == b"LOCAL"
-    data, offset = (path, len(header)) if local or not named else (path.parent / named[1].decode(), 0)
+    detached = named and named[1].upper() != b"LOCAL" and os.fsdecode(named[1])
+    data, offset = (path.parent / detached, 0) if detached else (path, len(header))
     compressed = _COMPRESSED.search(header)
-    if not data.is_file():  # a list or a pattern of files
-        held = sum(file.stat().st_size for file in path.parent.iterdir()) * (DEFLATE if compressed else 1)
-        if not re.search(r"^LIST|%", data.name):
-            raise FileNotFoundError(f"its voxels are in {data}, which is missing")
-    else:
+    if data.is_file():
         held = _unpacked(data, offset) if compressed else data.stat().st_size - offset
+    elif re.search(r"^LIST|%", data.name):  # a list or a pattern of files
+        held = sum(file.stat().st_size for file in data.parent.iterdir()) * (DEFLATE if compressed else 1)
+    else:
+        raise FileNotFoundError(f"its voxels are in {data}, which is missing")
     check_whole(path, values * (1 if _TEXT.search(header) else itemsize), held)
 
 

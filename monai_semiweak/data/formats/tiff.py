@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import struct
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
+from PIL import Image
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from monai_semiweak.data.formats.files import split_ending
@@ -55,8 +57,15 @@ def write(scan: Scan, path: Path, description: str) -> None:
     tifffile.imwrite(path, pages, compression="zlib", compressionargs={"level": 1}, **options)
 
 
-def _pixels(path: Path, *, mask: bool) -> Pixels:
+def _open(path: Path) -> Any:
+    """OME may spread an image over several files. Each is then read by itself, as one channel or one stack."""
     with tifffile.TiffFile(path) as file:
+        names = set(re.findall(r'FileName="([^"]*)"', file.ome_metadata or ""))
+    return tifffile.TiffFile(path, is_ome=False) if len(names) > 1 else tifffile.TiffFile(path)
+
+
+def _pixels(path: Path, *, mask: bool) -> Pixels:
+    with _open(path) as file:
         series = _whole_series(path, file)
         page, shape = series[0].keyframe, (len(series), *series[0].shape)
         check_size(path, shape)
@@ -67,13 +76,12 @@ def _pixels(path: Path, *, mask: bool) -> Pixels:
         alpha = None
         if len(voxels) == page.samplesperpixel > 1 and _is_alpha(page, voxels[-1]):
             voxels, alpha = voxels[:-1], voxels[-1]
-        if page.photometric == PHOTOMETRIC.SEPARATED and len(voxels) == 4 and voxels.dtype == np.uint8:
-            voxels = ((255 - voxels[:3]) * ((255 - voxels[3]) / 255)).round().astype(np.uint8)
+        lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+        voxels = _as_rgb(voxels, page.photometric, lossy) if colours and voxels.dtype == np.uint8 else voxels
         scan = Scan(voxels, np.diag([*_spacing(path), 1.0]), path, "colours" if colours and len(voxels) == 3 else kind)
         # ImageJ's palette is a lookup table for display.
         coloured = page.photometric == PHOTOMETRIC.PALETTE and len(voxels) == 1 and (mask or not file.is_imagej)
         palette = _palette(page.colormap) if coloured else None
-        lossy = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
         pixels = Pixels(scan, alpha, palette, min(page.bitspersample, 8) if palette is None else 8, lossy)
         return pixels.upright(int(page.tags.valueof("Orientation", 1)), _millimetres(page))
 
@@ -92,7 +100,7 @@ def _check_stored(path: Path, file: Any, series: list[Any]) -> None:
     page, size = series[0].keyframe, file.filehandle.size
     values = sum(math.prod(one.shape) for one in series)
     needed = values * page.bitspersample // 8
-    if not series[0].is_multifile and (page.compression == COMPRESSION.NONE or needed > SMALL):
+    if page.compression == COMPRESSION.NONE or needed > SMALL:
         ratio = 1 if page.compression == COMPRESSION.NONE else _RATIOS.get(page.compression, ANY_CODEC)
         check_whole(path, needed, size * ratio)
     file.filehandle.seek(file.pages.next_page_offset)
@@ -103,7 +111,7 @@ def _check_stored(path: Path, file: Any, series: list[Any]) -> None:
         raise EOFError("some of its pages are missing")
     for one in pages:
         ends = np.add(one.dataoffsets, one.databytecounts)
-        if len(ends) < math.prod(page.chunked) or ends.max() > one.parent.filehandle.size:
+        if len(ends) < math.prod(page.chunked) or ends.max() > size:
             raise EOFError("a page is cut off")
 
 
@@ -139,6 +147,15 @@ def _is_alpha(page: Any, last: np.ndarray) -> bool:
     if page.photometric == PHOTOMETRIC.RGB:
         return page.samplesperpixel == 4 and (last.dtype == np.uint8 or bool(np.isin(last, (0, last.max())).all()))
     return page.samplesperpixel == 2 and page.extrasamples[:1] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+
+
+def _as_rgb(samples: np.ndarray, photometric: int, jpeg: bool) -> np.ndarray:
+    """JPEG's decoder gives RGB for YCbCr already."""
+    mode = {(PHOTOMETRIC.SEPARATED, 4): "CMYK", (PHOTOMETRIC.YCBCR, 3): None if jpeg else "YCbCr"}
+    if not (stored := mode.get((PHOTOMETRIC(photometric), len(samples)))):
+        return samples
+    pages = (Image.frombytes(stored, samples.shape[1:3], page.tobytes()) for page in samples.T)
+    return np.stack([np.array(page.convert("RGB")) for page in pages]).T
 
 
 def _palette(colormap: np.ndarray) -> np.ndarray:
