@@ -1,9 +1,36 @@
 import json
+import os
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
+
+
+# Tests, and the processes that they start, see no pretrained model unless they ask for `online`.
+MODEL_CACHE = os.environ.get("HF_HUB_CACHE") or Path(
+    os.environ.get("HF_HOME", Path.home() / ".cache/huggingface"), "hub"
+)
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no_models")))
+
+
+@pytest.fixture
+def online(monkeypatch):
+    """Gives a real pretrained model's folder by its name, and skips the test where it cannot be had."""
+    from huggingface_hub import constants
+
+    from monai_semiweak.pretrained import Unavailable, model_folder
+
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(MODEL_CACHE))
+
+    def folder_of(name):
+        try:
+            return model_folder(name, "")
+        except Unavailable:
+            pytest.skip(f"{name} cannot be downloaded")
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")

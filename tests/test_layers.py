@@ -17,7 +17,7 @@ LAYERS = {
         {"data"},
         {"losses", "networks", "transforms"},
         {"annotations"},
-        {"registry", "settings"},
+        {"pretrained", "registry", "settings"},
         {"allocator", "atomic", "errors", "log", "shipped", "spreadsheet"},
     ],
     "monai_semiweak.engine": [
