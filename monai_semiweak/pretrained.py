@@ -1,6 +1,7 @@
 """Pretrained vision models, from Hugging Face or from a folder. Only weights come in, and nothing goes out."""
 
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,18 +42,16 @@ def model_folder(source: str | Path, option: str) -> Path:
 def _downloaded(name: str, option: str) -> Path:
     from huggingface_hub import hf_hub_download, is_offline_mode
 
-    def fetch(**options: bool) -> Path:
-        files = [
-            hf_hub_download(name, file, revision=RELEASES[name].revision, token=False, **options) for file in FILES
-        ]  # type: ignore[call-overload]
-        return Path(files[0]).parent
+    def fetch(local_files_only: bool) -> Path:
+        download = partial(hf_hub_download, name, revision=RELEASES[name].revision, token=False)
+        return Path(str([download(file, local_files_only=local_files_only) for file in FILES][0])).parent
 
     with suppress(OSError):
         return fetch(local_files_only=True)
     try:
         if not is_offline_mode():
             logger.info(f"Downloading the pretrained model {name} ({RELEASES[name].megabytes} MB), this one time.")
-        return fetch()
+        return fetch(local_files_only=False)
     except Exception as error:  # Its HTTP client's errors share no base class with its own.
         raise Unavailable(
             f"{name} could not be downloaded. Elsewhere, save {' and '.join(FILES)} from "

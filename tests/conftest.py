@@ -6,7 +6,6 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-
 # Tests, and the processes that they start, see no pretrained model unless they ask for `online`.
 MODEL_CACHE = os.environ.get("HF_HUB_CACHE") or Path(
     os.environ.get("HF_HOME", Path.home() / ".cache/huggingface"), "hub"
