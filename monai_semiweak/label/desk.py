@@ -61,7 +61,8 @@ class Desk:
         """Each button sends several requests about one scan, so the last one stays in memory."""
         key = case, self.project.cases[case].signature
         if not (loaded := self._loaded.get(key)):
-            self._loaded = {key: (loaded := self.project.load(case))}
+            self._loaded.clear()
+            loaded = self._loaded[key] = self.project.load(case)
         return loaded
 
     def hand_out(self, client: str, case: str) -> Open:

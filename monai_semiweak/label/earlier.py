@@ -25,7 +25,8 @@ class Earlier:
     """
 
     def __init__(self, scan: Scan, labels: np.ndarray, classes: Classes, dabbed: Collection[Slice] = ()) -> None:
-        self.labels, self.classes, self.drawn = labels, classes, labels < len(classes)
+        self.labels = np.asfortranarray(labels)  # as files are read; mixing two orders is ten times slower
+        self.classes, self.drawn = classes, self.labels < len(classes)
         self.axis = slice_axis(scan.shape, scan.spacing)
         self.whole = 1 not in scan.shape and bool(annotated_slices(self.drawn, self.axis).all())
         self.slices = set(dabbed) if self.whole else _finished_slices(self.drawn, self.axis)
@@ -46,7 +47,7 @@ class Earlier:
 
     def news(self, marked: Marked) -> tuple[np.ndarray, set[Slice]]:
         """The submission's labels on the slices that it adds or corrects, and the earlier slices that overrule it."""
-        shape, nothing, labels = self.labels.shape, len(self.classes), marked.labels.copy(order="K")
+        shape, nothing, labels = self.labels.shape, len(self.classes), marked.labels.copy(order="F")
         if self.classes.background:
             # A gap in a finished slice was shown as empty. Sending that back does not make it background.
             gaps = self.done & ~self.drawn & ~on_slices(shape, marked.slices - self.slices)

@@ -6,7 +6,7 @@ each finished slice with a segment kept for that. Nothing else counts.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -125,12 +125,19 @@ def _read_by_position(path: Path, names: Sequence[str], scan: Scan, known: Class
     return numbers[read_labels(path, scan, in_file)]
 
 
+def _boxes(dabs: np.ndarray) -> Iterator[list[slice]]:
+    """Around each dab. Searching only the runs of slices that hold any keeps a large scan quick."""
+    for (run,) in ndimage.find_objects(ndimage.label(dabs.any((0, 1)))[0]):
+        for k, j, i in ndimage.find_objects(ndimage.label(dabs[..., run].T, np.ones((3, 3, 3)))[0]):
+            yield [i, j, slice(run.start + k.start, run.start + k.stop)]
+
+
 def _dabbed_slices(dabs: np.ndarray, scan: Scan) -> set[Slice]:
     """Each dab lies flat in its slice, which tells the axis. A guess could pass a prediction off as annotation."""
     if 1 in dabs.shape:
         return {(slice_axis(scan.shape, scan.spacing), 0)}
     found = set()
-    for box in ndimage.find_objects(ndimage.label(dabs, np.ones((3, 3, 3)))[0]):
+    for box in _boxes(dabs):
         flat = [axis for axis, span in enumerate(box) if span.stop - span.start == 1]
         dab = f"The dab of '{SLICE_DONE}' at {position_of_voxel(scan, [span.start for span in box])}"
         if len(flat) > 1:

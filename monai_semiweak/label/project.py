@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from monai_semiweak.annotations import Kind
 from monai_semiweak.data.dataset import Case, Classes, Dataset
 from monai_semiweak.data.formats import is_segmentation, list_images, read_scan, split_ending
 from monai_semiweak.data.layouts import find_layout
@@ -142,7 +143,9 @@ class Project:
         except InputError as error:
             raise InputError(f"{case}: {error}") from error
         classes = self.workspace.classes
-        labels = np.where(annotation.drawn, annotation.index, annotation.num_classes)
+        labels = np.full(scan.shape, len(classes), annotation.index.dtype, order="F")
+        if Kind.MASK in annotation.kinds:
+            np.copyto(labels, annotation.index, where=annotation.drawn)
         numbers = renumbering(self.dataset.classes, classes)
         assert numbers is not None
         return scan, Earlier(scan, numbers[labels], classes, self.workspace.dabbed(self.keys[case]))
