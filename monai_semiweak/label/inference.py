@@ -14,6 +14,7 @@ from monai_semiweak.active import propagate
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import write_labels
+from monai_semiweak.data.formats.images import with_channels
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -43,7 +44,7 @@ class Segment(InferTask):
         opened, model, classes = _opened(self.desk, request), self.workspace.predictor(), self.workspace.classes
         prediction = None
         if model and (numbers := renumbering(model.plan.classes, classes)) is not None:
-            prediction = numbers[model.segment(opened.scan)]
+            prediction = numbers[model.segment(with_channels(opened.scan, len(model.plan.channels)))]
         if opened.earlier and opened.earlier.drawn.any():
             segments = opened.earlier.shown(prediction)
         elif prediction is not None:
@@ -73,7 +74,9 @@ class Propagate(InferTask):
         number = class_number(selected, classes) if selected else None
         opened = _opened(self.desk, request)
         marked = read_marked(Path(request["label"]), request, opened.view, classes)
-        labels = propagate(opened.scan, Annotation.from_labels(marked.labels, len(classes)), self.workspace.model())
+        model = self.workspace.model()
+        scan = with_channels(opened.scan, len(model.plan.channels) if model else None)
+        labels = propagate(scan, Annotation.from_labels(marked.labels, len(classes)), model)
         if number is not None:
             return _answer((labels == number).view(np.uint8), [classes.names[number]], opened.view, request)
         return _answer(as_segments(labels, classes), segments_for(classes)[: -len(MARKERS)], opened.view, request)

@@ -53,9 +53,9 @@ def read_scan(
             f"{first.source} is constant: every voxel is {first.voxels.flat[0]:g}. Export it again or leave it out."
         )
     if not others:
-        return _as_expected(first, channels)
+        return with_channels(first, channels)
     if channels == len(scans):
-        first, *others = scans = [_as_expected(scan, 1) for scan in scans]
+        first, *others = scans = [with_channels(scan, 1) for scan in scans]
     check_size(Path(paths[0]), (sum(len(scan.voxels) for scan in scans), *first.shape))
     voxels = np.concatenate([first.voxels, *(align_channel(scan, first, by_index=by_index) for scan in others)])
     return replace(first, voxels=compact(voxels), fourth_axis="channels")
@@ -109,7 +109,8 @@ def is_grey(scan: Scan) -> bool:
     return bool(np.count_nonzero(high - low > faint) <= 0.1 * np.count_nonzero(high > float(low.min()) + faint))
 
 
-def _as_expected(scan: Scan, channels: int | None) -> Scan:
+def with_channels(scan: Scan, channels: int | None) -> Scan:
+    """A grey picture with one channel or three, as a model takes it. Any other scan stays as it is."""
     if channels == 1 and is_grey(scan):
         grey = np.tensordot(LUMA, scan.voxels, 1)[None]
         grey = grey if scan.voxels.dtype.kind == "f" else np.rint(grey).astype(scan.voxels.dtype)

@@ -57,6 +57,11 @@ def is_rtstruct(path: Path) -> bool:
     return bool(_RTSTRUCT.search(_dicom_header(path)))
 
 
+def is_tiff(path: Path) -> bool:
+    """By its ending, unless it is another kind of picture that was only renamed."""
+    return ending(path) in TIFF and not _first_bytes(path, 3).startswith((b"\x89PN", b"\xff\xd8", b"BM"))
+
+
 def is_dicom_slice(path: Path) -> bool:
     """Scanners often give no ending. A file with one counts even if damaged, so that no slice is dropped unseen."""
     if path.name.startswith("."):
