@@ -28,5 +28,10 @@ def check(data: Path, sheet: Path, no_sheet: bool) -> None:
     click.echo("No problems found.")
     if not no_sheet:
         tiles = [tile for tiles in checked.descriptions.values() for tile in tiles]
-        shown = write_contact_sheet(tiles, dataset.classes, sheet)
-        click.echo(f"Contact sheet ({shown} of {len(tiles)} views): {sheet}")
+        try:
+            shown = write_contact_sheet(tiles, dataset.classes, sheet)
+        except OSError as error:
+            cause = error.strerror or error
+            click.echo(f"The picture could not go to {sheet.absolute()} ({cause}). Name another place with --sheet.")
+        else:
+            click.echo(f"See that the annotation sits where it should, on {shown} of {len(tiles)} slices: {sheet}")

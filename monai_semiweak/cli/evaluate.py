@@ -38,6 +38,11 @@ def _named_values(context: click.Context, option: click.Parameter, given: tuple[
 )
 @click.option("--ignore", multiple=True, type=int, metavar="VALUE", help="A value of the truth that means unannotated.")
 @click.option("--slices", type=click.Choice(["all", "painted"]), help="Which of the truth's slices were annotated.")
+@click.option(
+    "--alignment",
+    type=click.Choice(["index", "position"]),
+    help="How a truth fits a prediction of its size that lies elsewhere: voxel by voxel, or by position.",
+)
 @click.option("--tolerance", type=click.FloatRange(0), default=1.0, help="The surface Dice's tolerance, in mm.")
 def evaluate(predictions: Path, truth: Path, csv: Path | None, overwrite: bool, **options: Any) -> None:
     """Score PREDICTIONS against TRUTH. Each is a label file or a folder of them, paired by name."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monai_semiweak.engine.evaluation.pairing import abridged
+from monai_semiweak.data.layouts.listing import abridged
 from monai_semiweak.engine.evaluation.scores import Evaluation, Score
 from monai_semiweak.engine.metrics import defined_mean
 

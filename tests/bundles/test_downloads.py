@@ -111,3 +111,13 @@ def test_our_transforms_behind_the_itk_reader(retouch, retinas):
     np.testing.assert_allclose(sample["image"].pixdim, (0.011, 0.004, 0.12), rtol=1e-5)
     sample["pred"] = MetaTensor(torch.cat([sample["label"].as_tensor() == n for n in range(4)]).float())
     assert np.array_equal(parser.get_parsed_content("postprocessing")(sample)["pred"][0], retinas[12][1])
+
+
+def test_openorganelle_as_its_publisher_describes_it(tmp_path, write_cell):
+    pytest.importorskip("tensorstore")
+    volumes = write_cell(tmp_path / "jrc_hela-2.n5") / "volumes"
+    scan, annotation = open_dataset(tmp_path).cases[1].load()
+    (volumes / "groundtruth").rename(volumes / "labels")
+    (volumes / "raw" / "s0").rename(volumes / "s0").replace(volumes / "raw")
+    moved = open_dataset(tmp_path).cases[1].load()
+    assert np.array_equal(moved[0].voxels, scan.voxels) and np.array_equal(moved[1].index, annotation.index)

@@ -24,12 +24,14 @@ class Tally:
         presences: how many there are of each (kind, class).
         absent: for each class, whether it is ruled out at some voxel that may be class 0, the background.
         dense: whether masks cover the image.
+        slices: how many are wholly outlined, in a volume that is not dense.
     """
 
     drawn: np.ndarray
     presences: Counter[tuple[Kind, int]]
     absent: np.ndarray
     dense: bool
+    slices: int
 
     @classmethod
     def of(cls, annotation: Annotation) -> Tally:
@@ -38,7 +40,10 @@ class Tally:
         presences = Counter((presence.kind, presence.label) for presence in annotation.presences)
         drawn = rows[:count] - [presences[Kind.POINT, label] for label in range(count)]
         absent = ~table[(rows > 0) & table[:, 0]].all(0)
-        return cls(drawn.clip(0), presences, absent, dense=not rows[count:].any())
+        dense = not rows[count:].any()
+        return cls(
+            drawn.clip(0), presences, absent, dense, 0 if dense or not drawn.any() else _whole_slices(annotation)
+        )
 
     @property
     def annotated(self) -> bool:
@@ -46,6 +51,13 @@ class Tally:
 
     def shows(self, label: int) -> bool:
         return bool(self.drawn[label]) or any(self.presences[kind, label] for kind in Kind)
+
+
+def _whole_slices(annotation: Annotation) -> int:
+    said, axes = annotation.index != annotation.num_classes, range(annotation.index.ndim)
+    if min(annotation.shape) == 1:
+        return 0
+    return sum(int(said.all(tuple(other for other in axes if other != axis)).sum()) for axis in axes)
 
 
 def _count_rows(annotation: Annotation) -> np.ndarray:
@@ -61,22 +73,24 @@ def summarise(dataset: Dataset, tallies: Sequence[Tally]) -> str:
     patients: dict[str, list[str]] = {}
     for case in dataset.cases:
         patients.setdefault(case.patient, []).append(case.name)
-    held_out = f", and {len(dataset.validation)} for validation" if dataset.validation else ""
+    held_out = f", and {len(dataset.validation)} more to test on while training" if dataset.validation else ""
+    channels = f" Each has the channels {', '.join(dataset.channels)}." if len(dataset.channels) > 1 else ""
     lines = [
-        f"{counted(len(tallies), 'training case')} of {counted(len(patients), 'patient')}{held_out}; "
-        f"channels: {', '.join(dataset.channels)}"
+        f"{counted(len(tallies), 'image')} of {counted(len(patients), 'patient')} to learn from{held_out}.{channels}"
     ]
     if shared := next(((patient, names) for patient, names in patients.items() if len(names) > 1), None):
-        lines.append(f"Cases of one patient stay together, such as {shared[1][0]} and {shared[1][1]} ({shared[0]})")
+        lines.append(f"The images of one patient stay together, such as {shared[1][0]} and {shared[1][1]}.")
+    slices = sum(tally.slices for tally in tallies)
+    partly = "partly outlined" + f" ({counted(slices, 'slice')} in all)" * bool(slices)
     kinds = {
-        "densely labelled": sum(tally.dense for tally in tallies),
-        "partly labelled (slices, scribbles)": sum(tally.drawn.any() and not tally.dense for tally in tallies),
+        "fully outlined": sum(tally.dense for tally in tallies),
+        partly: sum(tally.drawn.any() and not tally.dense for tally in tallies),
         "with boxes": _cases_with(Kind.BOX, tallies),
         "with points": _cases_with(Kind.POINT, tallies),
-        "with image-level labels": _cases_with(Kind.IMAGE, tallies),
-        "unlabelled": sum(not tally.annotated for tally in tallies),
+        "with a list of what they show": _cases_with(Kind.IMAGE, tallies),
+        "with no annotation": sum(not tally.annotated for tally in tallies),
     }
-    lines.append("Cases: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count))
+    lines.append("Annotation: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items() if count) + ".")
     return "\n".join(lines + _by_class(dataset.classes, tallies))
 
 
@@ -88,13 +102,13 @@ def _by_class(classes: Classes, tallies: Sequence[Tally]) -> list[str]:
     labels = range(len(classes))
     presences = sum((tally.presences for tally in tallies), Counter())
     columns = {
-        "cases": [sum(tally.shows(label) for tally in tallies) for label in labels],
-        "drawn voxels": [sum(tally.drawn[label] for tally in tallies) for label in labels],
+        "images": [sum(tally.shows(label) for tally in tallies) for label in labels],
+        "voxels outlined": [sum(tally.drawn[label] for tally in tallies) for label in labels],
         "boxes": [presences[Kind.BOX, label] for label in labels],
         "points": [presences[Kind.POINT, label] for label in labels],
-        "image-level": [presences[Kind.IMAGE, label] for label in labels],
+        "listed": [presences[Kind.IMAGE, label] for label in labels],
     }
     cells = [[title, *(f"{n:,}" for n in counts)] for title, counts in columns.items() if any(counts)]
-    names = ["class", *classes.names]
+    names = ["structure", *classes.names]
     cells = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
     return ["  " + "  ".join([name.ljust(max(map(len, names))), *row]) for name, *row in zip(names, *cells)]

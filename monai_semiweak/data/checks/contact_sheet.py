@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 from PIL import Image
@@ -18,22 +18,22 @@ from PIL import Image
 from monai_semiweak.annotations import Annotation, Kind, Presence, Region
 from monai_semiweak.atomic import atomic
 from monai_semiweak.data.dataset import Case, Classes
+from monai_semiweak.data.drawing import OPACITY, View, class_colours, slice_picture
 from monai_semiweak.data.manifest.fields import AXES
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
 MAX_TILES, _COLUMNS, _PIXELS = 36, 6, 256
 _SOFTWARE = "monai_semiweak contact sheet"
-_BACKGROUND = (0.1, 0.3, 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """A small copy of one slice. `grey` and `marks` are (i, j); `shape` and `presences` are in the slice's voxels."""
+    """A small copy of one slice as it is shown, by row and column. `shape` and `presences` are in its voxels."""
 
     title: str
     style: tuple[Kind, bool]  # the kind shown, and whether its slice is wholly drawn
-    grey: np.ndarray
+    picture: np.ndarray
     marks: np.ndarray
     shape: tuple[int, ...]
     aspect: float
@@ -64,25 +64,20 @@ def _best_slice(annotation: Annotation, kind: Kind) -> tuple[int, int]:
 
 
 def _tile(name: str, scan: Scan, annotation: Annotation, kind: Kind, axis: int, index: int) -> Tile:
-    plane, others = Region.slice(scan.shape, axis, index), [other for other in range(3) if other != axis]
+    view, plane = View.of(scan, axis), Region.slice(scan.shape, axis, index)
     seen = (Presence(p.label, p.kind, (p.region & plane)) for p in annotation.presences if (p.region & plane).size)
-    presences = tuple(presence.along(others) for presence in seen)
-    image = scan.voxels[0][plane.key].squeeze(axis).astype(np.float32)
-    low, high = np.percentile(image, (0.5, 99.5))
-    grey = (255 * np.clip((image - low) / (high - low or 1), 0, 1)).astype(np.uint8)
-    small = tuple(min(size, _PIXELS) for size in image.shape)
-    sliced = annotation.slice(axis, index)
-    marks = Annotation.from_labels(np.where(sliced.drawn, sliced.index, np.int64(-1)), annotation.num_classes)
-    spacing = scan.spacing[others]
+    shown = replace(annotation, presences=tuple(seen)).transpose(view.axes).flip(view.flips).slice(0, index)
+    marks = Annotation.from_labels(np.where(shown.drawn, shown.index, np.int64(-1)), annotation.num_classes)
+    spacing = scan.spacing[list(view.axes)]
     name = name if len(name) <= 26 else f"{name[:10]}…{name[-15:]}"
     return Tile(
         f"{name}  {AXES[axis]} {index}" if scan.shape[2] > 1 else name,
-        (kind, bool(sliced.drawn.all())),
-        np.asarray(Image.fromarray(np.ascontiguousarray(grey)).resize((small[1], small[0]))),
-        marks.resize(small).index,
-        image.shape,
-        float(spacing[1] / spacing[0]),
-        presences,
+        (kind, bool(shown.drawn.all())),
+        np.asarray(slice_picture(scan, view, index, _PIXELS)),
+        marks.resize([min(size, _PIXELS) for size in shown.shape]).index,
+        shown.shape,
+        float(spacing[1] / spacing[2]),
+        shown.presences,
     )
 
 
@@ -116,7 +111,7 @@ def write_contact_sheet(tiles: Sequence[Tile], classes: Classes, path: Path) -> 
         _draw(figure.add_subplot(grid[position]), tile, classes, colours)
     keys = [Patch(color=colour) for colour in colours[:-1, :3]] + [Patch(facecolor="grey")]
     drawn = figure.legend(
-        keys, [*classes.names, "no tint: not drawn"], loc="lower center", ncols=columns, frameon=False
+        keys, [*classes.names, "no tint: not outlined"], loc="lower center", ncols=columns, frameon=False
     )
     for text in drawn.get_texts():
         text.set_parse_math(False)
@@ -137,26 +132,25 @@ def _choose(tiles: Sequence[Tile]) -> list[Tile]:
 
 def _colours(classes: Classes) -> np.ndarray:
     """RGBA for each class, and for unannotated."""
-    palette = [colormaps["Set1"](n)[:3] for n in (0, 2, 5, 3, 4, 7, 6)] + [colormaps["Set3"](n)[:3] for n in range(12)]
-    structures = [(*palette[n % len(palette)], 0.5) for n in range(len(classes.foreground))]
-    return np.array([(*_BACKGROUND, 0.25)] * classes.background + structures + [(0, 0, 0, 0)])
+    opacities = [OPACITY / 2] * classes.background + [OPACITY] * len(classes.foreground)
+    return np.array([*map(to_rgba, class_colours(classes), opacities), (0, 0, 0, 0)])
 
 
 def _draw(axes: Axes, tile: Tile, classes: Classes, colours: np.ndarray) -> None:
-    extent = (-0.5, tile.shape[0] - 0.5, tile.shape[1] - 0.5, -0.5)
-    tint = colours[tile.marks.T]
+    extent = (-0.5, tile.shape[1] - 0.5, tile.shape[0] - 0.5, -0.5)
+    tint = colours[tile.marks]
     if (tile.marks < len(classes)).mean() < 0.3:  # scribbles are thin, and would not show through
         tint[..., 3] = tint[..., 3] > 0
-    axes.imshow(tile.grey.T, "gray", vmin=0, vmax=255, extent=extent)
+    axes.imshow(tile.picture, "gray", vmin=0, vmax=255, extent=extent)
     axes.imshow(tint, extent=extent, aspect=tile.aspect, interpolation="nearest")
     for presence in tile.presences:
-        colour, (i, j) = colours[presence.label, :3], presence.region.start
+        colour, (y, x) = colours[presence.label, :3], presence.region.start
         if presence.kind is Kind.BOX:
-            axes.add_patch(Rectangle((i - 0.5, j - 0.5), *presence.region.shape, fill=False, edgecolor=colour, lw=1.2))
+            axes.add_patch(Rectangle((x - 0.5, y - 0.5), *presence.region.shape[::-1], fill=False, ec=colour, lw=1.2))
         elif presence.kind is Kind.POINT:
-            axes.plot(i, j, "o", color=colour, markeredgecolor="white", markersize=5)
+            axes.plot(x, y, "o", color=colour, markeredgecolor="white", markersize=5)
     named = ", ".join(dict.fromkeys(classes.names[p.label] for p in tile.presences if p.kind is Kind.IMAGE))
-    caption = {Kind.IMAGE: f"holds {named}"[:40], Kind.UNLABELLED: "unlabelled"}.get(tile.style[0])
+    caption = {Kind.IMAGE: f"holds {named}"[:40], Kind.UNLABELLED: "no annotation"}.get(tile.style[0])
     if caption:
         style = {"color": "white", "backgroundcolor": "black", "fontsize": 8, "parse_math": False}
         axes.text(0.03, 0.04, caption, style, transform=axes.transAxes)

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
-from monai_semiweak.annotations import Annotation, Kind
+from monai_semiweak.annotations import Annotation, Kind, Note
 from monai_semiweak.data.checks.annotation_count import Tally, summarise
 from monai_semiweak.data.dataset import Case, Dataset
+from monai_semiweak.data.layouts.listing import abridged
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import counted
 
 T = TypeVar("T")
 _THREADS = 4  # each holds one case in memory
+_NO_SCAN = "These images hold so few values that they may be masks. If so, put the word mask in their names"
 NOTHING_TO_START_FROM = (
     "No training case has a mask, annotated slice, scribble or box. "
     "Points and image-level labels are learned from only beside one of those."
@@ -40,6 +43,7 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
     cases = (*dataset.cases, *dataset.validation)
     tallies: dict[str, Tally] = {}
     descriptions: dict[str, T] = {}
+    notes: dict[str, tuple[Note, ...]] = {}
 
     def inspect(case: Case) -> str | None:
         try:
@@ -49,7 +53,9 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
                 descriptions[case.name] = describe(case, scan, annotation)
         except (InputError, OSError) as error:
             return f"{case.name}: {error}"
-        tallies[case.name] = Tally.of(annotation)
+        tallies[case.name], notes[case.name] = Tally.of(annotation), annotation.notes
+        if not tallies[case.name].annotated and _looks_like_a_mask(scan):
+            notes[case.name] += (Note(_NO_SCAN),)
         return None
 
     with ThreadPoolExecutor(min(_THREADS, os.cpu_count() or 1)) as pool:
@@ -61,9 +67,25 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
         problems += _unlearnable(dataset, training)
     problems += _split_problems(dataset, tallies)
     if problems:
-        raise InputError(_listed(problems))
+        raise InputError("\n".join([_listed(problems), *dataset.unused]))
     in_order = {case.name: descriptions[case.name] for case in cases if describe}
-    return Checked(in_order, summarise(dataset, training), list(_warnings(dataset, training)))
+    said = _said_once({case.name: notes[case.name] for case in cases})
+    return Checked(in_order, summarise(dataset, training), [*said, *_warnings(dataset, training), *dataset.unused])
+
+
+def _looks_like_a_mask(scan: Scan) -> bool:
+    flat = scan.voxels[0].ravel("K")
+    sample = flat[:: 1 + 2 * (flat.size // 2**17)]
+    return scan.source is not None and 2 * np.count_nonzero(sample) < sample.size and len(np.unique(sample)) <= 8
+
+
+def _said_once(notes: Mapping[str, Sequence[Note]]) -> list[str]:
+    cases = defaultdict(list)
+    for name, own in notes.items():
+        for text, detail in own:
+            cases[text].append(f"{name} ({detail})" if detail else name)
+    sentences = ((*text.partition(". "), abridged(names, 10)) for text, names in cases.items())
+    return [f"{first}: {names}.{f' {rest}.' if rest else ''}" for first, _, rest, names in sentences]
 
 
 def _check_fit(scan: Scan, annotation: Annotation, dataset: Dataset) -> None:
@@ -80,7 +102,7 @@ def _check_fit(scan: Scan, annotation: Annotation, dataset: Dataset) -> None:
 
 def _unlearnable(dataset: Dataset, tallies: Sequence[Tally]) -> Iterator[str]:
     if not any(tally.annotated for tally in tallies):
-        yield "No training case has any annotation. Add a mask, a few slices, boxes or points: see docs/annotating.md."
+        yield "No training case has any annotation. Outline a few slices, and save each mask beside its scan."
     elif not any(tally.shows(label) for tally in tallies for label in dataset.classes.foreground):
         yield "No training case shows a structure: all that is annotated is background. Annotate where the classes are."
     elif dataset.classes.background and not _teaches_background(dataset, tallies):
@@ -125,8 +147,8 @@ def _warnings(dataset: Dataset, tallies: Sequence[Tally]) -> Iterator[str]:
     empty = [case.name for case, t in zip(dataset.cases, tallies) if t.dense and not t.drawn[1:].any()]
     if empty and classes.background:
         yield (
-            f"Only background is labelled in {counted(len(empty), 'case')}, such as {empty[0]}. "
-            "If such a mask was never drawn on, remove it, and its image is used as unlabelled."
+            f"The mask is empty in {counted(len(empty), 'case')}, such as {empty[0]}, which teaches that no "
+            "structure is there. If nobody looked at such an image, remove its mask."
         )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -81,9 +82,22 @@ def is_picture(path: Path) -> bool:
     return not any(map(is_dicom_slice, path.iterdir())) and any(ending(file) in PICTURES for file in list_images(path))
 
 
+def is_stack(path: Path) -> bool:
+    """Whether `path` is a picture for each slice: a folder of them, or their name with * for the number."""
+    return is_picture(path) and ("*" in path.name or path.is_dir())
+
+
+def pictures_of(stack: Path) -> list[Path]:
+    if stack.is_dir():
+        return list_images(stack)
+    first, *others = stack.name.split("*")
+    pattern = re.compile(r"\d+".join(map(re.escape, (first, *others))))
+    return sorted(file for file in stack.parent.glob(f"{glob.escape(first)}*") if pattern.fullmatch(file.name))
+
+
 def numbered_slices(folder: Path) -> list[Path]:
-    """A folder's pictures, in the order of the numbers in their names."""
-    files = list_images(folder)
+    """A stack's pictures, in the order of the numbers in their names."""
+    files = pictures_of(folder)
     matches = [_LAST_NUMBER.fullmatch(split_ending(file)[0]) if ending(file) in PICTURES else None for file in files]
     numbered = []
     for file, match in zip(files, matches):

@@ -44,7 +44,7 @@ def check_whole(path: Path, needed: int, held: int) -> None:
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Name `path` in whatever a library raises on it; on damaged files they raise errors of every type."""
-    if not path.exists():
+    if not (path.exists() or "*" in path.name):
         raise InputError(f"{path} does not exist. Check the path.")
     try:
         yield

@@ -13,7 +13,7 @@ import numpy as np
 from monai_semiweak.data.formats import files
 from monai_semiweak.data.formats.alignment import align_channel
 from monai_semiweak.data.formats.dtypes import LUMA, compact
-from monai_semiweak.data.formats.folders import is_picture
+from monai_semiweak.data.formats.folders import is_picture, is_stack
 from monai_semiweak.data.formats.grids import with_spacing
 from monai_semiweak.data.formats.grouping import channel_prefix
 from monai_semiweak.data.formats.guards import check_size, reading
@@ -64,7 +64,7 @@ def read_scan(
 def format_module(path: Path) -> ModuleType:
     """The module that has `read`, `count_channels` and perhaps `write` for this path. Each loads only when needed."""
     name = next((name for name, endings in _MODULES.items() if files.ending(path) in endings), None)
-    if path.is_dir() and is_picture(path):
+    if is_stack(path):
         name = "stacks"
     elif files.is_tiff(path):
         name = "tiff"
@@ -130,7 +130,7 @@ def _may_be_colours(scan: Scan) -> bool:
 
 
 def _read_image(path: Path, spacing: Sequence[float] | None, frame: int | None) -> Scan:
-    if spacing is None and path.is_dir() and is_picture(path):
+    if spacing is None and is_stack(path):
         raise InputError(f"{path} is a folder of pictures. To read them as the slices of one volume, give its spacing.")
     scan = read_file(path)
     if spacing is not None:

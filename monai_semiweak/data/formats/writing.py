@@ -11,7 +11,7 @@ from monai_semiweak.atomic import atomic
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats.dtypes import compact, integer_type
 from monai_semiweak.data.formats.files import DICOM, NIFTI, PICTURES, SLICER, TIFF, ending
-from monai_semiweak.data.formats.folders import is_dicom
+from monai_semiweak.data.formats.folders import is_dicom, is_stack
 from monai_semiweak.data.formats.grids import itk_affine, own_affine
 from monai_semiweak.data.formats.images import format_module
 from monai_semiweak.data.formats.mark import MODEL_LABELLED, mark
@@ -33,7 +33,9 @@ def label_path(source: Path | None, stem: Path, *, seg_nrrd: bool = False, dicom
         return stem.with_name(stem.name + ".dcm")
     if not seg_nrrd and source and _is_tilted(source):  # ITK, and so Slicer, cannot place a sheared NIfTI
         return stem.with_name(stem.name + ".nrrd")
-    suffix = SLICER if seg_nrrd else _LABEL_ENDINGS.get(ending(source) if source else "", ".nii.gz")
+    suffix = (
+        SLICER if seg_nrrd else _LABEL_ENDINGS.get(ending(source) if source and not is_stack(source) else "", ".nii.gz")
+    )
     return stem.with_name(stem.name + suffix)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -12,12 +12,13 @@ from monai_semiweak.data.formats import split_ending
 from monai_semiweak.data.layouts.pairing import Problems, images_in, numbered_channels, one_each
 from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.data.manifest.document import read_document
-from monai_semiweak.data.manifest.entry import MaskSettings
 from monai_semiweak.data.manifest.fields import File, Model, Several, did_you_mean
 from monai_semiweak.errors import InputError
 
 # Keys of the manifest that dataset.json may carry too.
-_OURS = set(Manifest.model_fields) - {"version", "classes", "channels", "cases", "validation"}
+_OURS = set(Manifest.model_fields) - {"version", "classes", "channels", "cases", "validation", "spacing", "regions"}
+# nnU-Net pairs an image with its label voxel by voxel, whatever their headers say.
+BY_INDEX = {"alignment": "index"}
 _THEIRS = {"labels", "channel_names", "modality", "training", "validation", "test", "cases"}
 
 
@@ -41,6 +42,10 @@ class _Placed(Model):
     label: File | None = None
 
 
+class _Values(Model):
+    labels: dict[str, Annotated[Several[int], Field(min_length=1)]]
+
+
 class _Description(Model):
     model_config = ConfigDict(extra="ignore")
     labels: dict[str, Any]
@@ -58,7 +63,7 @@ def read_dataset_json(file: Path) -> tuple[Manifest, Problems]:
     if isinstance(content.get("dataset"), str):  # the dataset's name, to some programs
         del content["dataset"]
     described = _Description.parse(content, file)
-    classes, ignored = read_label_names(described.labels, file)
+    labels, ignored = read_label_names(described.labels, file)
     named = described.channel_names or described.modality
     if not named:
         raise InputError(f'{file} names no channels. Add them, as in "channel_names": {{"0": "CT"}}.')
@@ -83,9 +88,8 @@ def read_dataset_json(file: Path) -> tuple[Manifest, Problems]:
     validation = [_name(item) for item in held_out] + [n for n in described.validation if not isinstance(n, dict)]
     ours = {key: content[key] for key in _OURS & content.keys()}
     channels = [named[number] for number in sorted(named)]
-    manifest = Manifest.parse(
-        ours | {"classes": classes, "channels": channels, "cases": cases, "validation": validation}, file
-    )
+    keys = {"channels": channels, "cases": cases, "validation": validation}
+    manifest = Manifest.parse(BY_INDEX | ours | labels | keys, file)
     manifest.unannotated = [*ignored, *(manifest.unannotated or [])]
     return manifest, problems
 
@@ -101,25 +105,38 @@ def _refuse_near_misses(content: dict[str, Any], file: Path) -> None:
 
 
 def read_label_names(labels: dict[str, Any], file: Path) -> tuple[dict[str, Any], list[int]]:
-    """nnU-Net writes name: value, and the Decathlon value: name."""
+    """The manifest's classes and regions, and the unannotated values.
+
+    nnU-Net writes name: value or name: [values], and the Decathlon value: name.
+    """
     pairs = list(labels.items())
     if all(key.lstrip("-").isdigit() and isinstance(name, str) for key, name in pairs):
         pairs = [(name, key) for key, name in pairs]
-    classes, ignored = {}, []
+    named: dict[str, list[int]] = {}
+    ignored = []
     for name, value in pairs:
-        if isinstance(value, list) and len(value) != 1:
-            raise InputError(
-                f"{file}: {name!r} is a region made of the values {value}, and region-based labels are not supported. "
-                'Under "labels", give each value a name of its own.'
-            )
-        value = value[0] if isinstance(value, list) else value
+        values = _Values.parse({"labels": {name: value}}, file).labels[name.strip()]
         if name.strip().lower() == "ignore":
-            ignored += MaskSettings.parse({"unannotated": [value]}, file).unannotated or []
-        elif name in classes:
+            ignored += values
+        elif name in named:
             raise InputError(f"{file}: two labels are called {name!r}. Give each a name of its own.")
         else:
-            classes[name] = value
-    return classes, ignored
+            named[name] = values
+    if all(len(values) == 1 for values in named.values()):
+        return {"classes": {name: values[0] for name, values in named.items()}}, ignored
+    return _from_regions(named), ignored
+
+
+def _from_regions(regions: dict[str, list[int]]) -> dict[str, Any]:
+    """Each value is a class, named after the smallest region that holds it, and each region is a set of classes."""
+    names = {}
+    for value in sorted({value for values in regions.values() for value in values}):
+        _, smallest = min((len(values), name) for name, values in regions.items() if value in values)
+        inner = {other for values in regions.values() if set(values) < set(regions[smallest]) for other in values}
+        rest = set(regions[smallest]) - inner
+        names[value] = f"{smallest} {value}" if len(rest) > 1 else f"rest of {smallest}" if inner else smallest
+    scored = {name: [names[value] for value in values] for name, values in regions.items() if values != [0]}
+    return {"classes": {name: value for value, name in names.items()}, "regions": scored}
 
 
 def _paired_cases(folder: Path, images: dict[str, list[Path]], problems: Problems) -> dict[str, dict[str, Any]]:

@@ -16,7 +16,9 @@ from monai_semiweak.data.formats.guards import check_size, reading
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
-RAW, CROPS, LABELS = "volumes/raw/s0", "volumes/groundtruth/0003", "labels/all"
+# The download has the first of each, and its publisher describes the second.
+RAW, CROPS = ("volumes/raw/s0", "volumes/raw"), ("volumes/groundtruth/0003", "volumes/labels/0003")
+LABELS = "labels/all"
 # The published label values that each class merges (appendix C.4).
 MERGED = {
     "extracellular space": (1,),
@@ -44,7 +46,8 @@ NANOMETRES, FINER = 4, 2
 
 
 def cells_in(folder: Path) -> dict[str, Path]:
-    found = sorted(crops.parents[2] for above in ("", "*/", "*/*/") for crops in folder.glob(above + CROPS))
+    places = (above + crops for above in ("", "*/", "*/*/") for crops in CROPS)
+    found = sorted(crops.parents[2] for place in places for crops in folder.glob(place))
     cells = {path.resolve().name.lower().removeprefix("jrc_").removesuffix(".n5"): path for path in found}
     return {name: cells[name] for name in (*TOO_RARE, *cells) if name in cells}
 
@@ -58,13 +61,17 @@ def read_openorganelle(folder: Path) -> Dataset | None:
         return None
     [(cell, container)] = cells.items()
     names = ("other", *(name for name in MERGED if name not in TOO_RARE.get(cell, ())))
-    crops = sorted(crop for crop in (container / CROPS).iterdir() if crop.name.lower().startswith("crop"))
+    crops = sorted(crop for crop in _first(container, CROPS).iterdir() if crop.name.lower().startswith("crop"))
     if not crops:
-        raise InputError(f"{container / CROPS} holds no crops. Download it again.")
+        raise InputError(f"{_first(container, CROPS)} holds no crops. Download it again.")
     cases = (
         Case(crop.name, partial(_load, container, crop, names), crop.name, _signature(crop, names)) for crop in crops
     )
     return Dataset(Classes(names, tuple(range(len(names)))), ("EM",), tuple(cases))
+
+
+def _first(container: Path, places: tuple[str, ...]) -> Path:
+    return next((container / place for place in places if (container / place).is_dir()), container / places[0])
 
 
 def _load(container: Path, crop: Path, names: tuple[str, ...]) -> tuple[Scan, Annotation]:
@@ -74,10 +81,10 @@ def _load(container: Path, crop: Path, names: tuple[str, ...]) -> tuple[Scan, An
         check_size(crop, fine.shape)
         # Labels are stored in eight bytes each. The largest values, which mean unknown, stay the largest in one.
         published = fine[::FINER, ::FINER, ::FINER].astype(np.uint8).read().result()
-    with reading(container / RAW):
+    with reading(raw := _first(container, RAW)):
         start = [round(nanometres / NANOMETRES) for nanometres in offset]
         window = tuple(slice(first, first + size) for first, size in zip(start, published.shape))
-        voxels = _open(container / RAW, fill_missing_data_reads=False)[window].read().result()
+        voxels = _open(raw, fill_missing_data_reads=False)[window].read().result()
 
     classes = np.full(256, len(names), np.uint8)
     classes[1 : LAST_LABEL + 1] = 0

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from monai_semiweak.data.dataset import Case, Dataset
+from monai_semiweak.data.formats.folders import pictures_of
 from monai_semiweak.data.manifest.classes import class_number, numbered
 from monai_semiweak.data.manifest.entry import Entry
 from monai_semiweak.data.manifest.loader import Loader
 from monai_semiweak.data.manifest.predictions import Predictions, made_before
 from monai_semiweak.data.manifest.schema import Schema
-from monai_semiweak.data.manifest.stacks import pictures_of
 from monai_semiweak.data.manifest.tables import merge_tables
 from monai_semiweak.errors import InputError
 
@@ -61,6 +61,14 @@ def patient_of(name: str) -> str:
     """patient001_frame12 belongs to patient001, sub-01_ses-02 to sub-01, and a_slice03 to a. Others are their own."""
     match = _PATIENT.match(name)
     return match[0] if match else name
+
+
+def frame_name(cine: str, number: int) -> str:
+    return f"{cine}_frame{number:02}"
+
+
+def cine_of(frame: str) -> str:
+    return re.sub(r"_frame\d+$", "", frame)
 
 
 def _fail(problem: str) -> NoReturn:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,53 @@ def write_document(path: Path, content: dict[str, Any], comment: str = "") -> No
         text = "".join(f"# {line}\n" for line in comment.splitlines())
         text += yaml.safe_dump(content, sort_keys=False, default_flow_style=None, allow_unicode=True, width=120)
     atomic.write_text(path, text)
+
+
+def edit_document(path: Path, before: dict[str, Any], after: dict[str, Any]) -> None:
+    """Make only the changes from `before` to `after`, so that comments, order and spelling stay as they were."""
+    if path.suffix.lower() == ".json":
+        content = read_document(path)
+        _apply(content, before, after, lambda value: value)
+        write_document(path, content)
+        return
+    from ruamel.yaml import YAML, CommentedMap, CommentedSeq
+    from ruamel.yaml.resolver import VersionedResolver
+
+    class TextResolver(VersionedResolver):
+        versioned_resolver = _TextLoader.yaml_implicit_resolvers
+
+    def as_yaml(value: Any) -> Any:
+        if not isinstance(value, dict | list):
+            return value if value is None or isinstance(value, str) else json.dumps(value)
+        parts = list(value.values()) if isinstance(value, dict) else value
+        node = (
+            CommentedMap(zip(map(str, value), map(as_yaml, parts)))
+            if isinstance(value, dict)
+            else CommentedSeq(map(as_yaml, parts))
+        )
+        if not any(isinstance(part, dict | list) for part in parts):
+            node.fa.set_flow_style()
+        return node
+
+    editor, text = YAML(), io.StringIO()
+    editor.Resolver, editor.preserve_quotes, editor.width = TextResolver, True, 2**16
+    content = editor.load(path.read_bytes())
+    _apply(content, before, after, as_yaml)
+    editor.dump(content, text)
+    atomic.write_text(path, text.getvalue())
+
+
+def _apply(content: Any, before: dict[str, Any], after: dict[str, Any], convert: Callable[[Any], Any]) -> None:
+    for key in before.keys() - after.keys():
+        content.pop(key, None)
+    for key, value in after.items():
+        if all(isinstance(one.get(key), dict) for one in (content, before, after)):
+            _apply(content[key], before[key], value, convert)
+        elif key not in before or value != before[key]:
+            if key not in content and "cases" in content and hasattr(content, "insert"):
+                content.insert(list(content).index("cases"), key, convert(value))
+            else:
+                content[key] = convert(value)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import classes_without_segment, read_label_map, read_labels, segment_names
 from monai_semiweak.data.formats.alignment import align_labels
 from monai_semiweak.data.formats.files import is_rtstruct, is_segmentation
+from monai_semiweak.data.formats.folders import is_stack
 from monai_semiweak.data.formats.provenance import is_model_labelled, is_untouched
 from monai_semiweak.data.formats.segments import Segments, match_name
 from monai_semiweak.data.manifest.classes import class_number
@@ -22,7 +23,7 @@ from monai_semiweak.data.manifest.fields import AXES, Slices
 from monai_semiweak.data.manifest.masks import annotated_part, check_outlines, in_words, only_slices, says_itself
 from monai_semiweak.data.manifest.painted import occupied_slices
 from monai_semiweak.data.manifest.predictions import made_before
-from monai_semiweak.data.manifest.stacks import is_stack, stacked_labels
+from monai_semiweak.data.manifest.stacks import stacked_labels
 from monai_semiweak.data.originals import Original
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
@@ -33,8 +34,8 @@ UNSTATED = (
     "every slice was. In the manifest, that is the line slices: painted or slices: all."
 )
 GUESSED = (
-    "Nothing says which slices of these masks were outlined. They look complete, so all their slices count, "
-    "but that is a guess. Settle it with semiweak draft FOLDER --update --slices all, or --slices painted"
+    "Nothing says which slices of these masks were outlined. They look complete, so every slice counts, but that is "
+    "a guess. To settle it, run semiweak draft FOLDER --update with --slices all or --slices painted"
 )
 
 

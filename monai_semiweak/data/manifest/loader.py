@@ -10,6 +10,7 @@ import numpy as np
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Contradiction, Note, Region
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import read_scan
+from monai_semiweak.data.formats.folders import pictures_of
 from monai_semiweak.data.manifest.boxes import Marks, Placed
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
@@ -21,7 +22,6 @@ from monai_semiweak.data.manifest.masks import slice_region
 from monai_semiweak.data.manifest.numbering import as_in_the_file
 from monai_semiweak.data.manifest.overrides import overridden
 from monai_semiweak.data.manifest.sketches import Sketch, place
-from monai_semiweak.data.manifest.stacks import pictures_of
 from monai_semiweak.data.originals import Original
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError

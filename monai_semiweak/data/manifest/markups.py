@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from monai_semiweak.data.dataset import Classes
-from monai_semiweak.data.formats.folders import is_picture
-from monai_semiweak.data.formats.grids import LPS, viewer_affine
+from monai_semiweak.data.formats.grids import LPS, itk_affine
 from monai_semiweak.data.formats.guards import reading
 from monai_semiweak.data.formats.segments import match_name
 from monai_semiweak.data.manifest.boxes import Placed, between_corners
@@ -70,7 +69,7 @@ def _in_voxels(markup: dict[str, Any], scan: Scan) -> list[tuple[str, np.ndarray
     """Each point, or the ROI's corners, with its label."""
     if markup.get("coordinateUnits", "mm") not in ("mm", ["mm", "UCUM", "millimeter"]):
         raise InputError(f"positions are in {markup['coordinateUnits']}. Save them in mm.")
-    to_voxels = np.linalg.inv(_as_slicer_shows(scan)) @ _TO_RAS[markup.get("coordinateSystem", "LPS")]
+    to_voxels = np.linalg.inv(itk_affine(scan)) @ _TO_RAS[markup.get("coordinateSystem", "LPS")]
 
     def voxels(positions: Any) -> np.ndarray:
         found = np.asarray(positions, float) @ to_voxels[:3, :3].T + to_voxels[:3, 3]
@@ -90,20 +89,14 @@ def _in_voxels(markup: dict[str, Any], scan: Scan) -> list[tuple[str, np.ndarray
     return [(placed[0].get("label", "") if placed else "", corners)]
 
 
-def _as_slicer_shows(scan: Scan) -> np.ndarray:
-    """Slicer reads a picture through ITK, which takes its dots per inch for a spacing."""
-    if not (scan.source and scan.source.is_file() and is_picture(scan.source)):
-        return viewer_affine(scan)
-    import SimpleITK as sitk
-
-    header = sitk.ImageFileReader()
-    header.SetFileName(str(scan.source))
-    with reading(scan.source):
-        header.ReadImageInformation()
-    return LPS @ np.diag([*(*header.GetSpacing(), 1)[:3], 1])
+def names_in(content: dict[str, Any]) -> list[str]:
+    """The classes that a file's points seem to name. Slicer's own names are one letter."""
+    markups = content["markups"] if isinstance(content.get("markups"), list) else []
+    labels = (str(point.get("label", "")) for markup in markups for point in markup.get("controlPoints", []))
+    return [name for label in labels if len(name := _stems(label)[-1]) > 1]
 
 
-def class_names_in(text: str) -> list[str]:
+def _stems(text: str) -> list[str]:
     """Slicer numbers what it names: the points of a list called liver are liver-1, liver-2 and so on."""
     return [text, re.sub(r"-\d+$", "", text), re.sub(r"([-_ ]\d+)+$", "", text)]
 
@@ -112,7 +105,7 @@ def _class_in(names: list[str], classes: Classes) -> int:
     # A file is often named after its case and then its class.
     endings = [names[-1][found.end() :] for found in re.finditer("[-_ ]", names[-1])]
     for name in names + endings:
-        for stem in class_names_in(name):
+        for stem in _stems(name):
             if (label := match_name(stem, classes)) is not None:
                 return label
     raise InputError(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from monai_semiweak.data.manifest.entry import Entry, MaskSettings
 from monai_semiweak.data.manifest.fields import File, Model, Several, did_you_mean
 
-VERSION = 2  # In version 1, a mask that says nothing of its slices is dense unless it looks otherwise.
+VERSION: Final = 2  # In version 1, a mask that says nothing of its slices is dense unless it looks otherwise.
 
 
 def _version(value: Any) -> Any:
@@ -33,7 +33,7 @@ class _Header(Model):
     version: Annotated[Literal[1, 2], BeforeValidator(_version)] = 1
     classes: dict[str, int]
     background: bool = True
-    channels: Several[str] = Field(["image"], min_length=1)
+    channels: Several[str] = Field(default=["image"], min_length=1)
 
 
 class Schema(MaskSettings, _Header):

@@ -1,8 +1,7 @@
-"""Volumes that are kept as a numbered picture for each slice: a folder of them, or a name with * for the number."""
+"""Masks that are kept as a numbered picture for each slice, of which some may be missing."""
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,20 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from monai_semiweak.data.formats import list_images, split_ending
-from monai_semiweak.data.formats.folders import is_picture
+from monai_semiweak.data.formats import split_ending
+from monai_semiweak.data.formats.folders import is_stack, pictures_of
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
-
-
-def is_stack(path: Path) -> bool:
-    return "*" in path.name or (path.is_dir() and is_picture(path))
-
-
-def pictures_of(stack: Path) -> list[Path]:
-    if stack.is_dir():
-        return list_images(stack)
-    return sorted(stack.parent.glob("*".join(map(glob.escape, stack.name.split("*")))))
 
 
 def stacked_labels(stack: Path, scan: Scan, read: Callable[[Path, Scan], np.ndarray], unannotated: int) -> np.ndarray:

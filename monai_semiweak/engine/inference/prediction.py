@@ -46,8 +46,9 @@ class FolderPredictor:
         seg_nrrd: bool = False,
         dicom_seg: bool = False,
         probabilities: bool = False,
+        spacing: Sequence[float] | None = None,
     ) -> None:
-        self.model, self.scans, self.output_dir = model, scans, Path(str(output_dir))
+        self.model, self.scans, self.output_dir, self.spacing = model, scans, Path(str(output_dir)), spacing
         self.outputs = Outputs(self.output_dir, overwrite=overwrite, seg_nrrd=seg_nrrd, dicom_seg=dicom_seg)
         self.probabilities = probabilities
 
@@ -60,7 +61,7 @@ class FolderPredictor:
         with ThreadPoolExecutor(1) as writer:
             for name, paths in tqdm(scans.items(), unit="scan", disable=None, leave=False):
                 try:
-                    scan = read_scan(paths, channels=len(self.model.plan.channels))
+                    scan = read_scan(paths, channels=len(self.model.plan.channels), spacing=self.spacing)
                     frames = self._segment(scan)
                 except InputError as error:
                     problems.append(str(error))
@@ -116,8 +117,11 @@ def predict(
     **options: bool,
 ) -> Review:
     """What `semiweak predict` does. `options` are those of `FolderPredictor`, such as `probabilities`."""
-    model = load_model(bundle, device)
-    predictor = FolderPredictor(model, scans_for(model, images), out, **options)
+    from monai_semiweak.data.layouts import scans_in, spacing_in
+
+    model, images = load_model(bundle, device), Path(images)
+    scans = scans_in(images, len(model.plan.channels))
+    predictor = FolderPredictor(model, scans, out, spacing=spacing_in(images), **options)
     predictor.run()
     return predictor.review
 

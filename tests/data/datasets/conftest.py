@@ -5,7 +5,9 @@ import nibabel as nib
 import numpy as np
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from monai_semiweak.cli import main
 from monai_semiweak.data.checks import check_dataset
 from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.errors import InputError
@@ -41,7 +43,7 @@ class Folder:
         return labels
 
     def manifest(self, cases, **settings):
-        cases = {name: {"image": self.volume(f"images/{name}.nii")} | case for name, case in cases.items()}
+        cases = {n: case | {"image": case.get("image") or self.volume(f"images/{n}.nii")} for n, case in cases.items()}
         self.text("manifest.yaml", yaml.safe_dump({"classes": {"liver": 1, "tumour": 2}, "cases": cases} | settings))
         return self
 
@@ -53,6 +55,9 @@ class Folder:
         labels = {"background": 0, "liver": 1, "tumour": 2}
         self.text("dataset.json", {"channel_names": {"0": "CT"}, "labels": labels} | extra)
         return self
+
+    def draft(self, *options):
+        return CliRunner().invoke(main, ["draft", str(self.path), *map(str, options)], catch_exceptions=False).output
 
     def open(self):
         return open_dataset(self.path)

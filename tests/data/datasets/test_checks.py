@@ -1,11 +1,15 @@
+import base64
+import io
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from PIL import Image
+from PIL import Image, ImageColor
 
 from monai_semiweak.cli import main
 from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
 from monai_semiweak.data.checks.contact_sheet import MAX_TILES, tiles_of, write_contact_sheet
+from monai_semiweak.data.drawing import Overlay, View, class_colours
 
 POINT = {"points": [{"class": "liver", "i": 7, "j": 7, "k": 5}]}
 BOXES = {"boxes": [{"class": "liver", "i": [6, 17], "j": [6, 17], "k": [4, 11]}]}
@@ -52,7 +56,7 @@ def test_annotation_that_cannot_teach_is_refused(folder, cases, message):
 
 @pytest.mark.parametrize("cases", [[BOXES | {"exhaustive_boxes": True}], [POINT, {"image_labels": []}]])
 def test_weak_annotation_can_supply_background(folder, cases):
-    *others, warning = folder.manifest(dict(zip("ab", cases))).check().warnings
+    *others, warning = folder.manifest(dict(zip("ab", cases)), numbering="file").check().warnings
     assert others == ([NOTHING_TO_START_FROM] if POINT in cases else [])
     assert "No training case shows 'tumour'" in warning
 
@@ -67,7 +71,7 @@ def test_summary_and_descriptions(folder):
     folder.manifest({"a": mask, "b": POINT | BOXES, "c": {}, "d": mask}, validation=["d"])
     checked = check_dataset(folder.open(), lambda case, scan, annotation: scan.shape)
     assert checked.descriptions == dict.fromkeys("abcd", (24, 24, 16))
-    assert "1 densely labelled, 1 with boxes, 1 with points, 1 unlabelled" in checked.summary
+    assert "1 fully outlined, 1 with boxes, 1 with points, 1 with no annotation" in checked.summary
     assert checked.summary.splitlines()[-2].split() == ["liver", "2", f"{12 * 12 * 8 - 64:,}", "1", "1"]
 
 
@@ -88,5 +92,26 @@ def test_the_sheet_shows_annotated_slices_and_is_bounded(folder):
     dataset = folder.manifest({"a": {"mask": mask, "slices": "painted"}, "b": POINT}).open()
     (painted,), (clicked,) = check_dataset(dataset, tiles_of).descriptions.values()
     assert (painted.title, clicked.title) == ("a  j 11", "b  k 5")
-    assert np.array_equal(painted.marks, folder.truth[:, 11])
+    assert np.array_equal(painted.marks, folder.truth[:, 11].T[::-1])
     assert write_contact_sheet([painted] * 500 + [clicked], dataset.classes, folder.path / "s.png") == MAX_TILES
+
+
+def test_the_sheet_is_turned_and_coloured_as_the_report_is(folder):
+    folder.truth[6:9, 6:8] = 0
+    case = {"mask": folder.volume("a.nii", folder.truth), "slices": [7], "points": [POINT["points"][0] | {"i": 16}]}
+    dataset = folder.manifest({"a": case}).open()
+    (tiles,) = check_dataset(dataset, tiles_of).descriptions.values()
+    scan, _ = dataset.cases[0].load()
+    report = Overlay.draw(scan, folder.truth, dataset.classes, View.of(scan), 7)
+    tint = Image.open(io.BytesIO(base64.b64decode(report.tint.partition(",")[2])))
+    assert np.array_equal(tiles[0].marks, np.array(tint))
+    assert tiles[1].presences[0].region.start == (23 - 7, 16)
+    write_contact_sheet(tiles, dataset.classes, folder.path / "s.png")
+    colours = {colour[:3] for _, colour in Image.open(folder.path / "s.png").getcolors(2**20)}
+    assert colours >= {ImageColor.getrgb(colour) for colour in class_colours(dataset.classes)}
+
+
+def test_a_sheet_that_cannot_be_written_does_not_fail_the_check(folder):
+    folder.manifest({"a": BOXES}, exhaustive_boxes=True)
+    result = CliRunner().invoke(main, ["check", str(folder.path), "--sheet", str(folder.path / "manifest.yaml/s.png")])
+    assert result.exit_code == 0 and "No problems found" in result.output and "could not go to" in result.output

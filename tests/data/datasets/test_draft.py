@@ -6,7 +6,7 @@ from monai_semiweak.cli import main
 
 
 def draft(folder):
-    return CliRunner().invoke(main, ["draft", str(folder.path)])
+    return CliRunner().invoke(main, ["draft", str(folder.path), "--slices", "all"])
 
 
 @pytest.mark.parametrize(

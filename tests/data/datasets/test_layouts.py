@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 from monai_semiweak.annotations import Kind
+from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.manifest.assemble import patient_of
+from monai_semiweak.engine.evaluation import evaluate
+from monai_semiweak.errors import InputError
 
 
 def test_nnunet_with_unlabelled_images_litter_and_a_test_split(folder):
@@ -33,7 +36,7 @@ def test_the_ignore_label(folder):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        ({"labels": {"background": 0, "whole": [1, 2], "core": 2}}, "region-based"),
+        ({"labels": {"background": 0, "whole": [1, "x"]}}, "labels > whole > item 2"),
         ({"Slices": "all"}, "Did you mean 'slices'"),
         ({"ignore": 255}, "Did you mean 'unannotated'"),
         ({"cases": {"aa": {"patient": "p"}}}, "Did you mean 'a'"),
@@ -102,6 +105,8 @@ def test_a_plain_folder_names_the_draft_command(folder):
         ("site2_subject07_t0", "site2_subject07"),
         ("BraTS-GLI-00005-001", "BraTS-GLI-00005"),
         ("hippocampus_001", "hippocampus_001"),
+        ("case01_slice03", "case01"),
+        ("vol_a_slice_000", "vol_a"),
         ("hepat1_2", "hepat1_2"),
     ],
 )
@@ -125,3 +130,55 @@ def test_the_signature_follows_files_and_settings(folder):
 def test_nnunet_paths_in_dataset_json(folder):
     case = {"images": [folder.volume("elsewhere/x.nii")], "label": folder.volume("elsewhere/y.nii", folder.truth)}
     assert np.array_equal(folder.nnunet({}, dataset={"a": case}).annotations()["a"].index, folder.truth)
+
+
+def test_a_label_that_lost_its_origin_is_never_shifted_in_silence(folder, tmp_path):
+    folder.nnunet({"a": folder.truth}, slices="all").volume("../predicted/a.nii", folder.truth)
+    folder.affine = np.diag([-1, 1, 1.5, 1]) + np.outer([28, -9, 2, 0], [0, 0, 0, 1])
+    truth = folder.file(folder.volume("labelsTr/a.nii.gz", folder.truth))
+    assert np.array_equal(folder.annotations()["a"].index, folder.truth)
+    assert evaluate(tmp_path / "predicted", truth.parent).mean_dice == 1
+
+    folder.file("dataset.json").unlink()
+    with pytest.raises(InputError, match="alignment"):
+        evaluate(tmp_path / "predicted", truth.parent)
+    assert evaluate(tmp_path / "predicted", truth.parent, alignment="index").mean_dice == 1
+    folder.draft("--slices", "all")
+    assert "lies elsewhere" in folder.refusal()
+    folder.draft("--update", "--alignment", "position")
+    assert np.array_equal(folder.annotations()["a"].index[2:, 1:, :-2], folder.truth[:-2, :-1, 2:])
+
+
+def test_nested_regions_train_as_classes_and_are_scored_as_regions(folder, tmp_path):
+    truth = np.array([0, 2, 1], np.int16)[folder.truth]
+    truth[11:13, 11:13, 7:9] = 3
+    labels = {"background": 0, "whole": [1, 2, 3], "core": [1, 3], "enhancing": 3}
+    folder.nnunet({"a": truth}, labels=labels, regions_class_order=[2, 1, 3])
+    assert folder.open().classes.names == ("background", "rest of core", "rest of whole", "enhancing")
+    assert np.array_equal(folder.annotations()["a"].index, truth)
+    folder.volume("../predicted/a.nii", np.where(truth == 1, 2, truth))
+    folder.draft("--slices", "all")
+    for dataset in (folder.path / "dataset.json", folder.path):
+        scores = evaluate(tmp_path / "predicted", dataset).scores
+        assert [(s.name, s.dice, s.hd95_mm == 0) for s in scores] == [
+            ("whole", 1, True),
+            ("core", pytest.approx(2 * 8 / (64 + 8)), False),
+            ("enhancing", 1, True),
+        ]
+
+
+@pytest.mark.parametrize(
+    ("case", "last", "names"),
+    [
+        ("BraTS-GLI-0000{}-100", 3, ("necrosis", "edema", "enhancing", "resection_cavity")),
+        ("BraTS-MET-0000{}-000", 4, ("necrosis", "edema", "enhancing", "resection_cavity")),
+        ("BraTS-PED-0000{}-000", 3, ("enhancing", "non_enhancing", "cyst", "edema")),
+    ],
+)
+def test_brats_of_2024(folder, case, last, names):
+    for number, value in enumerate((3, 3, 3, 3, 3, last)):
+        name = case.format(number)
+        folder.volume(f"{name}/{name}-t1c.nii")
+        folder.volume(f"{name}/{name}-seg.nii", np.array([0, 2, value], np.uint8)[folder.truth])
+    assert folder.open().classes == Classes(("background", *names), (0, 1, 2, 3, 4))
+    folder.check()

@@ -63,7 +63,7 @@ def test_documented_python(documented, example, monkeypatch):
 def test_documented_dataset_json(folder):
     folder.nnunet({"a": folder.painted(6, 10), "b": folder.painted(7), "c": folder.truth})
     folder.text("dataset.json", *examples("datasets.md", "json"))
-    assert "2 partly labelled" in folder.check().summary
+    assert "2 partly outlined" in folder.check().summary
     assert [(case.name, case.patient) for case in folder.open().validation] == [("c", "p2")]
 
 
@@ -163,7 +163,7 @@ def test_impossible_annotation_is_refused(folder, case, message):
 
 def test_a_dataset_without_background(folder):
     mask = folder.volume("a.nii", folder.truth)
-    folder.manifest({"a": {"mask": mask}}, classes={"b": 1, "a": 0, "c": 2}, background=False)
+    folder.manifest({"a": {"mask": mask}}, classes={"b": 1, "a": 0, "c": 2}, background=False, slices="all")
     assert folder.open().classes == Classes(("a", "b", "c"), (0, 1, 2), background=False)
     assert not folder.check().warnings
 
