@@ -34,10 +34,15 @@ class Open:
 
 
 class Desk:
-    """`client` is the name that a Slicer gives itself, and `name` the one by which it knows a scan."""
+    """`client` is the name that a Slicer gives itself, and `name` the one by which it knows a scan.
+
+    Attributes:
+        asked_by_slicer: Slicer, unlike a script, opens a scan before it asks about it. If it has not opened one here,
+            it still shows one from another project's server.
+    """
 
     def __init__(self, folder: Path, workspace: Workspace) -> None:
-        self.folder, self.workspace = folder, workspace
+        self.folder, self.workspace, self.asked_by_slicer = folder, workspace, False
         self.openings = Openings(workspace.root / "openings.json")
         self._project: Project | None = None
         self._loaded: dict[tuple[str, str | None], tuple[Scan, Earlier]] = {}
@@ -105,6 +110,8 @@ class Desk:
                 f"{unknown}Slicer asks about {name!r}, but has since uploaded {others[0]!r}, as after a rename. "
                 f"Submit your outlines, if you have any. Then close the scene, and open {others[0]!r} under that name."
             )
+        if self._is_foreign(client, name) and not rivals:
+            raise InputError(f"Slicer did not get {name!r} from this server. Close the scene, and open the scan again.")
         return self._open(client, next(iter(rivals), name), name)[1]
 
     def recognise(self, file: Path) -> Open:
@@ -123,7 +130,8 @@ class Desk:
         """Keep the file as it came, and lay its marked slices over all earlier annotation. Gives the case."""
         self.refresh()
         grid = LabelGrid(label)
-        case, opened = self._open(client, self._drawn_on(client, name, grid, names_in(label, params)), name)
+        drawn_on = self._drawn_on(client, name, grid, names_in(label, params))
+        case, opened = self._open(client, drawn_on, name)
         view = opened.view if grid.fits(opened.view.shape, opened.view.affine) else grid.on_picture(opened.scan)
         if not view:
             raise InputError(
@@ -145,17 +153,25 @@ class Desk:
     def _drawn_on(self, client: str, name: str, grid: LabelGrid, segments: list[str]) -> str:
         """Where requests leave a doubt, the expert settles it with an empty segment that bears the scan's name."""
         rivals = {other: rival for other, rival in self.openings.rivals(client, name).items() if rival.fits(grid)}
-        if all([rival.case] == self.project.called(name) for rival in rivals.values()):
+        agreed = all([rival.case] == self.project.called(name) for rival in rivals.values())
+        if agreed and (rivals or not self._is_foreign(client, name)):
             return next(iter(rivals), name)
         said = {segment.strip().casefold() for segment in segments}
         if len(chosen := [one for one in (name, *rivals) if f"on {one}".casefold() in said]) == 1:
             return chosen[0]
-        newest = next(iter(rivals))
+        if not (newest := next(iter(rivals), None)):
+            raise InputError(
+                f"Nothing was saved. Slicer did not get {name!r} from this server, so it may be another project's scan "
+                f"of that name. If it is that in {self.folder}, add an empty segment 'on {name}', and submit again."
+            )
         raise InputError(
             f"Nothing was saved. Slicer sends these outlines as {name!r}, but has since uploaded {newest!r}, as it "
             f"does after a rename. Add one empty segment that names the scan you drew on, 'on {newest}' or "
             f"'on {name}', and submit again."
         )
+
+    def _is_foreign(self, client: str, name: str) -> bool:
+        return self.asked_by_slicer and bool(self.project.called(name)) and not self.openings.get(client, name)
 
     def _open(self, client: str, name: str, asked: str) -> tuple[str, Open]:
         opening = self.openings.get(client, name)

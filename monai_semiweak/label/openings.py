@@ -37,13 +37,17 @@ class Opening:
 
 
 class Openings:
-    """For each client, its names for scans, oldest first. They are kept in a file, as Slicer outlives a restart."""
+    """For each client, its names for scans, oldest first.
+
+    Slicer outlives a restart of the server, so the last scan that it opened is kept in a file, with unclaimed uploads.
+    """
 
     def __init__(self, file: Path) -> None:
         self.file = file
         clients = read_record(file)["clients"] if file.is_file() else {}
         self._clients = {
-            client: {name: Opening(**one) for name, one in opened.items()} for client, opened in clients.items()
+            client: {name: Opening(**one) for name, one in opened.items() if one["unclaimed"] or name == [*opened][-1]}
+            for client, opened in clients.items()
         }
 
     def note(self, client: str, name: str, case: str, view: Scan, *, uploaded: bool) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from monai_semiweak.annotations import Kind
 from monai_semiweak.data.dataset import Case, Classes, Dataset
 from monai_semiweak.data.formats import is_segmentation, list_images, read_scan, split_ending
-from monai_semiweak.data.layouts import find_layout
+from monai_semiweak.data.layouts import MANIFEST_NAMES, find_layout
 from monai_semiweak.data.layouts.pairing import Problems
 from monai_semiweak.data.manifest import Entry, Manifest, Overrides
 from monai_semiweak.data.manifest.assemble import assemble
@@ -39,6 +39,8 @@ class Layout:
         """The folder's own, or that of the folder above if it names scans in this one, as nnU-Net's does."""
         if found := find_layout(folder):
             return cls(*found)
+        if not any((folder.parent / name).is_file() for name in (*MANIFEST_NAMES, "dataset.json")):
+            return None
         try:
             found = find_layout(folder.parent)
         except (InputError, OSError):

@@ -61,8 +61,18 @@ def make_app(studies: Path, workspace: Workspace, minutes: float) -> Callable:
     # As it is imported, MONAI Label reads the environment, and says that it allows all origins, which we do not.
     with redirect_stdout(None):
         from monailabel.app import app
+    from monailabel.interfaces.utils.app import app_instance
+
     app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 400))
-    return app
+    previous = None
+
+    async def telling_slicer(scope: dict[str, Any], receive: Callable, send: Callable) -> None:
+        """Before each request, Slicer asks whether there is a password. Scripts do not."""
+        nonlocal previous
+        app_instance().desk.asked_by_slicer, previous = previous == "/auth/", scope.get("path")
+        await app(scope, receive, send)
+
+    return telling_slicer
 
 
 class OnlyOurs:

@@ -55,8 +55,14 @@ class Slicer:
         self.connect(url)
 
     def connect(self, url):
-        self.url, self.client = url, MONAILabelClient(url, str(self.desk), self.user)
+        self.url = url
         self.info = self.client.info()
+
+    @property
+    def client(self):
+        client = MONAILabelClient(self.url, str(self.desk), self.user)
+        assert not client.auth_enabled()
+        return client
 
     def add_data(self, path):
         """The scan's id is its name as it loads. A later change of `name` leaves the id alone."""

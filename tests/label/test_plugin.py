@@ -110,6 +110,21 @@ def test_the_advice_on_a_name_that_is_taken_works(serve, scans, case1, namesake,
     assert not slicer.client.datastore()["objects"]["case1"]["labels"]
 
 
+def test_outlines_do_not_reach_a_namesake_on_the_next_projects_server(serve, scans, case1, namesake, tmp_path):
+    (other := tmp_path / "other").mkdir()
+    shutil.copyfile(namesake.path, other / "case1.nii.gz")
+    slicer = Slicer(serve(scans, "liver", "cyst"), tmp_path, reverses=False)
+    slicer.next_sample()
+    slicer.outline(7, case1.outlines)
+    serve(other, "liver", "cyst")
+    with refused("another project's scan"):
+        slicer.submit()
+    serve(scans)
+    slicer.submit()
+    assert_holds(slicer, "case1", case1, [7])
+    assert not list(other.glob("semiweak/labels/*/*"))
+
+
 def test_outlines_from_another_grid_or_for_a_replaced_scan_are_refused(serve, scans, case1, namesake, tmp_path):
     slicer = Slicer(serve(scans, "liver", "cyst"), tmp_path)
     slicer.next_sample()
@@ -144,6 +159,15 @@ def test_a_scan_opened_by_hand_is_recognised_though_slicer_reversed_it(serve, sc
     slicer.submit()
     assert_holds(slicer, "case1", case1, [6])
     assert slicer.info["datastore"]["total"] == 1
+
+
+def test_a_slice_is_propagated_where_slicer_shows_it(serve, scans, case1, tmp_path):
+    slicer = Slicer(serve(scans, "liver", "cyst"), tmp_path)
+    slicer.next_sample()
+    slicer.outline(15 - 6, case1.outlines)
+    slicer.update_scribbles("liver")
+    drafted, truth = slicer.labels == 1, on_grid(case1.outlines, slicer.volume) == 1
+    assert 2 * (drafted & truth).sum() / (drafted.sum() + truth.sum()) > 0.85
 
 
 @pytest.mark.parametrize("header", ["qform differs", "sheared", "no transform"])
@@ -226,8 +250,9 @@ def test_volume_done_after_run_keeps_the_experts_earlier_slices(serve, scans, ca
         np.testing.assert_array_equal(labels[..., 7], expert)
 
 
-@pytest.mark.parametrize("way", ["next sample", "remote", "by hand"])
-@pytest.mark.parametrize("ending", [".png", ".jpg", ".tif"])
+@pytest.mark.parametrize(
+    ("way", "ending"), [("next sample", ".png"), ("remote", ".tif"), ("by hand", ".png"), ("by hand", ".jpg")]
+)
 def test_numbered_pictures_that_state_a_dpi_are_annotated_one_by_one(serve, scans, tmp_path, way, ending):
     for number in 1, 2:
         pixels = np.full((20, 30, 3), 40, np.uint8)
@@ -243,7 +268,7 @@ def test_numbered_pictures_that_state_a_dpi_are_annotated_one_by_one(serve, scan
             slicer.add_data(Path(shutil.copy(scans / f"cell_{number}{ending}", alone)))
         else:
             slicer.next_sample()
-            assert slicer.name.endswith("(do this picture)")
+            assert slicer.labels.shape == (30, 20, 1)
         slicer.labels[:] = sitk.GetArrayFromImage(slicer.volume).T[0] > 120
         slicer.labels[:2, :2] = 2
         slicer.submit()

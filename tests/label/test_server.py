@@ -1,4 +1,4 @@
-"""The real server on loopback, driven by MONAI Label's own client with what 3D Slicer sends."""
+"""The command itself, with its training processes, under a script that uses MONAI Label's client."""
 
 import re
 import subprocess
