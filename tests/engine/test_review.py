@@ -4,6 +4,7 @@ import csv
 import os
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 
 import nibabel as nib
@@ -199,3 +200,9 @@ def test_the_page_stays_small_as_cases_are_added(folder, monkeypatch):
         folder.add(name)
         folder.predict(f"{name}.nii")
     assert [len(case.slices) for case in Review.load(folder.out).cases] == [2, 2, 2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_file_name_in_an_old_encoding_is_listed(folder):
+    folder.add(os.fsdecode(b"M\xfcller"))
+    assert list(folder.predict()) == ["M\\xfcller"]

@@ -1,5 +1,6 @@
 """Gathers the cases of one call of `predict`."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -36,12 +37,13 @@ class Reviewer:
     ) -> None:
         """`labels` and `confidence` have an entry for each frame. Each frame of a cine is a case."""
         classes, frames = self.plan.classes, frames_of(scan, len(self.plan.channels))
+        name = _legible(name)
         for number, (frame, own, sure) in enumerate(zip(frames, labels, confidence)):
             traits = Traits.of(frame)
             size, unit = voxel_size(traits)
             case = Case(
                 name=name if len(frames) == 1 else f"{name} frame {number:0{len(str(len(frames) - 1))}}",
-                file=file.name,
+                file=_legible(file.name),
                 unit=unit,
                 sizes=tuple((count_voxels(own, classes) * size).tolist()),
                 scattered=tuple(scattered(own, classes).tolist()),
@@ -75,3 +77,8 @@ class Reviewer:
         logger.info(f"Sizes of the structures: {folder / TABLE}\nEvery case, worst first: {folder / PAGE}")
         logger.info(review.summary)
         return review
+
+
+def _legible(name: str) -> str:
+    """A file's name need not be Unicode."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
