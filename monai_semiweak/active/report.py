@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from monai_semiweak.active.ranking import Suggestion
-from monai_semiweak.annotations import Kind, Region
-from monai_semiweak.data.checks.contact_sheet import MAX_TILES, Tile, tiles_of, write_contact_sheet
+from monai_semiweak.annotations import Kind
+from monai_semiweak.data.checks.contact_sheet import MAX_TILES, Tile, tile_of, write_contact_sheet
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.manifest.fields import AXES
-from monai_semiweak.data.scan import Scan
 
 
 def table(suggestions: Sequence[Suggestion]) -> str:
@@ -34,11 +31,9 @@ def draw(suggestions: Sequence[Suggestion], dataset: Dataset, path: Path) -> int
 
 def _tile(case: Case, suggestion: Suggestion, rank: int) -> Tile:
     scan, annotation = case.load()
-    plane = Region.slice(scan.shape, suggestion.axis, suggestion.index)
-    order = [*(axis for axis in range(3) if axis != suggestion.axis), suggestion.axis]
-    voxels = np.moveaxis(scan.voxels[0][plane.key], suggestion.axis, 2)
-    flat = Scan(voxels[None], scan.affine[:, [*order, 3]])
-    tile = tiles_of(case, flat, annotation.crop(plane).transpose(order))[0]
-    # Tiles of one style keep their order on the sheet.
-    title = f"{rank}. {tile.title}  {suggestion.position}"
-    return replace(tile, title=title, style=(Kind.MASK, False))
+    # Tiles of one kind keep their order on the sheet.
+    tile = tile_of(case.name, scan, annotation, Kind.MASK, suggestion.axis, suggestion.index)
+    title = f"{rank}. {tile.title.removesuffix(f'  {AXES[suggestion.axis]} {suggestion.index}')}"
+    return replace(
+        tile, title=title if 1 in scan.shape else f"{title}\n{suggestion.position}", style=(Kind.MASK, False)
+    )

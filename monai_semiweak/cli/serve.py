@@ -58,7 +58,7 @@ def serve(
         raise InputError("serving needs MONAI Label. Install it with: semiweak serve --install")
     from monai_semiweak.engine.hardware import choose_device
     from monai_semiweak.label import server
-    from monai_semiweak.label.project import open_workspace
+    from monai_semiweak.label.existing import open_workspace
     from monai_semiweak.label.workspace import Workspace
 
     choose_device(device)

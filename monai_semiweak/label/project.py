@@ -5,63 +5,23 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.data.dataset import Case, Classes, Dataset
+from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.formats import is_segmentation, list_images, read_scan, split_ending
-from monai_semiweak.data.layouts import MANIFEST_NAMES, find_layout
-from monai_semiweak.data.layouts.pairing import Problems
 from monai_semiweak.data.manifest import Entry, Manifest, Overrides
 from monai_semiweak.data.manifest.assemble import assemble
-from monai_semiweak.data.manifest.classes import numbered
+from monai_semiweak.data.manifest.predictions import folders_near
 from monai_semiweak.data.manifest.tables import merge_tables
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 from monai_semiweak.label.earlier import Earlier
+from monai_semiweak.label.existing import Layout
 from monai_semiweak.label.workspace import NOT_IN_FILE_NAMES, Workspace, renumbering
-from monai_semiweak.log import logger
-
-
-@dataclass(frozen=True)
-class Layout:
-    """A dataset that the user already had. Nothing ever writes to its files."""
-
-    manifest: Manifest
-    problems: Problems
-
-    @classmethod
-    def of(cls, folder: Path) -> Layout | None:
-        """The folder's own, or that of the folder above if it names scans in this one, as nnU-Net's does."""
-        if found := find_layout(folder):
-            return cls(*found)
-        if not any((folder.parent / name).is_file() for name in (*MANIFEST_NAMES, "dataset.json")):
-            return None
-        try:
-            found = find_layout(folder.parent)
-        except (InputError, OSError):
-            return None  # it may have nothing to do with these scans
-        ours = found and any(folder in entry.image[0].resolve().parents for entry in found[0].cases.values())
-        return cls(*found) if found and ours else None
-
-    @property
-    def classes(self) -> Classes:
-        return numbered(self.manifest.classes, self.manifest.background)
-
-
-def open_workspace(folder: Path, workspace: Workspace, names: Sequence[str] = ()) -> None:
-    """Training without annotation that the scans have would undo what a model learned from it."""
-    layout = Layout.of(folder)
-    workspace.open(names, layout.classes if layout else None)
-    if layout and renumbering(layout.classes, workspace.classes) is None:
-        logger.warning(
-            f"Warning: the annotation that {folder} has is for other classes than {workspace.root}, and is not used. "
-            "To start from it, choose a new folder with --out."
-        )
 
 
 class Project:
@@ -107,7 +67,9 @@ class Project:
         if not self.entries:
             raise InputError("there is no scan yet; put some into the folder, or upload one")
         if self.layout:
-            return self.layout.manifest.model_copy(update={"cases": self.entries})
+            own = self.layout.manifest
+            predictions = list(dict.fromkeys([*own.predictions, *folders_near(self.layout.folder)]))
+            return own.model_copy(update={"cases": self.entries, "predictions": predictions})
         classes, model = self.workspace.classes, self.workspace.model()
         channels = list(model.plan.channels) if model else [f"channel {n}" for n in range(self._count_channels())]
         values = dict(zip(classes.names, classes.values))

@@ -57,8 +57,8 @@ class Workspace:
             return
         if named and annotated and not same_structures(named, annotated):
             raise InputError(
-                f"these scans are annotated for {', '.join(annotated.names)}. Leave out --classes, or change the "
-                "dataset's own classes, and list a new one under not_annotated"
+                f"this dataset's classes are {', '.join(annotated.names)}. Leave out --classes, or first change "
+                "the dataset's own with semiweak draft FOLDER --update --classes"
             )
         if not (wanted := annotated or named or (load_plan(self.start).classes if self.start else None)):
             raise InputError("name the structures, as in --classes liver,tumour, or give a bundle with --model")

@@ -90,9 +90,9 @@ def test_the_command_ranks_a_plain_folder_and_draws_it(tmp_path):
     assert header == ["Rank", "Case", "Axis", "Slice", "Worth", "Position"]
     assert [row[5:] for row in rows] == [["S", f"{row[3]}.0", "mm"] for row in rows]
     assert [(row[0], row[2], LOOKS[int(row[3])]) for row in rows] == [("1", "k", 0), ("2", "k", 1), ("3", "k", 2)]
-    # The three tiles show the square further and further to the right.
-    tiles = np.array_split(np.asarray(Image.open(tmp_path / "sheet.png").convert("L"))[60], 3)
-    assert [np.argmax([part.mean() for part in np.array_split(tile, 3)]) for tile in tiles] == [0, 1, 2]
+    # The three tiles show the square further and further to the patient's right, which is on the left.
+    tiles = np.array_split(np.asarray(Image.open(tmp_path / "sheet.png").convert("L"))[240], 3)
+    assert [np.argmax([part.mean() for part in np.array_split(tile, 3)]) for tile in tiles] == [2, 1, 0]
 
     Image.new("L", (4, 4)).save(tmp_path / "sheet.png")
     assert "is not a contact sheet" in CliRunner().invoke(main, command).output

@@ -11,7 +11,7 @@ import pytest
 import SimpleITK as sitk
 from scipy.spatial.transform import Rotation
 
-from monai_semiweak.label.project import open_workspace
+from monai_semiweak.label.existing import open_workspace
 from monai_semiweak.label.workspace import Workspace
 
 SHAPE = (24, 20, 16)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,9 +11,12 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from click.testing import CliRunner
 from PIL import Image, ImageOps
 
+from monai_semiweak.cli import main
 from monai_semiweak.data.layouts import open_dataset
+from monai_semiweak.errors import InputError
 
 pytest.importorskip("monailabel")
 import requests  # noqa: E402
@@ -350,6 +354,28 @@ def test_a_datasets_annotation_is_shown_counts_and_is_never_overwritten(serve, s
         counted = re.search(r"liver +1 +([\d,]+)", (work / "models/001/private/train.log").read_text())[1]
         assert int(counted.replace(",", "")) == np.count_nonzero(truth[..., [4, 7, 9]] == 2)
     assert contents(scans) == before
+
+
+@pytest.mark.parametrize("mask", ["images/case1_mask.nii.gz", "labels/case1.nii.gz"])
+def test_masks_beside_plain_scans_are_not_passed_over(serve, make_scene, scans, tmp_path, mask):
+    for part in "images", "labels":
+        (scans / part).mkdir()
+    scene = make_scene(scans / "images" / "case1.nii.gz", "las")
+    shutil.copyfile(scene.export(scene.truth * (np.arange(16) == 7))[0], scans / mask)
+    with pytest.raises(InputError, match="first run: semiweak draft") as refusal:
+        serve(scans / "images", "liver", "cyst")
+    advised = shlex.split(re.search("semiweak (draft .*)", str(refusal.value))[1])
+    assert CliRunner().invoke(main, [*advised, "--classes", "liver,cyst", "--slices", "painted"]).exit_code == 0
+    slicer = Slicer(serve(scans / "images"), tmp_path)
+    assert slicer.info["datastore"]["total"] == 1
+    assert_holds(slicer, "case1", scene, [7])
+
+
+def test_a_manifest_that_is_drafted_later_keeps_the_submissions(serve, make_scene, tmp_path):
+    scans = shutil.copytree(RELEASED, tmp_path / "scans")
+    assert CliRunner().invoke(main, ["draft", str(scans), "--classes", "cyst,liver"]).exit_code == 0
+    scene = make_scene(tmp_path / "twin.nrrd", "oblique")
+    assert_holds(Slicer(serve(scans), tmp_path), "a", scene, [4, 7, 8])
 
 
 def test_a_workspace_of_the_first_release_opens_whole(serve, make_scene, tmp_path):

@@ -46,7 +46,7 @@ def tiles_of(case: Case, scan: Scan, annotation: Annotation) -> list[Tile]:
     for kind in Kind:
         if kind in annotation.kinds:
             views.setdefault(_best_slice(annotation, kind), kind)
-    return [_tile(case.name, scan, annotation, kind, *view) for view, kind in views.items()]
+    return [tile_of(case.name, scan, annotation, kind, *view) for view, kind in views.items()]
 
 
 def _best_slice(annotation: Annotation, kind: Kind) -> tuple[int, int]:
@@ -63,7 +63,7 @@ def _best_slice(annotation: Annotation, kind: Kind) -> tuple[int, int]:
     return axis, (region.start[axis] + region.stop[axis] - 1) // 2
 
 
-def _tile(name: str, scan: Scan, annotation: Annotation, kind: Kind, axis: int, index: int) -> Tile:
+def tile_of(name: str, scan: Scan, annotation: Annotation, kind: Kind, axis: int, index: int) -> Tile:
     view, plane = View.of(scan, axis), Region.slice(scan.shape, axis, index)
     seen = (Presence(p.label, p.kind, (p.region & plane)) for p in annotation.presences if (p.region & plane).size)
     shown = replace(annotation, presences=tuple(seen)).transpose(view.axes).flip(view.flips).slice(0, index)
@@ -103,10 +103,10 @@ def write_contact_sheet(tiles: Sequence[Tile], classes: Classes, path: Path) -> 
     colours = _colours(classes)
     columns = min(_COLUMNS, max(len(shown), 3))
     rows, legend = math.ceil(len(shown) / columns), 0.25 * (1 + len(classes) // columns) + 0.1
-    figure = Figure((2.5 * columns, 2.7 * rows + legend), dpi=100)
-    spaces = {"left": 0.005, "right": 0.995, "wspace": 0.04, "hspace": 0.14}
+    figure = Figure((2.5 * columns, 2.85 * rows + legend), dpi=100)
+    spaces = {"left": 0.005, "right": 0.995, "wspace": 0.04, "hspace": 0.2}
     height = figure.get_figheight()
-    grid = figure.add_gridspec(rows, columns, bottom=legend / height, top=1 - 0.3 / height, **spaces)
+    grid = figure.add_gridspec(rows, columns, bottom=legend / height, top=1 - 0.42 / height, **spaces)
     for position, tile in enumerate(shown):
         _draw(figure.add_subplot(grid[position]), tile, classes, colours)
     keys = [Patch(color=colour) for colour in colours[:-1, :3]] + [Patch(facecolor="grey")]
