@@ -24,7 +24,7 @@ def check(data: Path, sheet: Path, no_sheet: bool) -> None:
     checked = check_dataset(dataset, None if no_sheet else tiles_of)
     click.echo(checked.summary)
     for warning in checked.warnings:
-        click.echo(f"Warning: {warning}")
+        click.echo(f"Note: {warning}")
     click.echo("No problems found.")
     if not no_sheet:
         tiles = [tile for tiles in checked.descriptions.values() for tile in tiles]

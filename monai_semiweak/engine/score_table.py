@@ -54,6 +54,8 @@ def _notes(evaluation: Evaluation, held: dict[str, list[Score]]) -> Iterator[str
         yield f"Classes are those of {pairing.described_by}."
     if pairing.unpaired:
         yield f"Not scored, for want of truth: {abridged(pairing.unpaired)}."
+    if evaluation.by_index:
+        yield f"Paired voxel by voxel, though their headers place them apart: {abridged(evaluation.by_index)}."
     if evaluation.sparse:
         yield (
             f"The truth of {len(evaluation.sparse)} case(s) is sparse: Dice and IoU count annotated voxels only, "

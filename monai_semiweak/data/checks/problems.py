@@ -9,13 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
 from monai_semiweak.annotations import Annotation, Kind, Note
 from monai_semiweak.data.checks.annotation_count import Tally, summarise
 from monai_semiweak.data.dataset import Case, Dataset
-from monai_semiweak.data.layouts.listing import abridged
+from monai_semiweak.data.layouts.listing import abridged, holds_few_values
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import counted
@@ -54,7 +53,7 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
         except (InputError, OSError) as error:
             return f"{case.name}: {error}"
         tallies[case.name], notes[case.name] = Tally.of(annotation), annotation.notes
-        if not tallies[case.name].annotated and _looks_like_a_mask(scan):
+        if not tallies[case.name].annotated and scan.source and holds_few_values(scan.voxels[0]):
             notes[case.name] += (Note(_NO_SCAN),)
         return None
 
@@ -71,12 +70,6 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
     in_order = {case.name: descriptions[case.name] for case in cases if describe}
     said = _said_once({case.name: notes[case.name] for case in cases})
     return Checked(in_order, summarise(dataset, training), [*said, *_warnings(dataset, training), *dataset.unused])
-
-
-def _looks_like_a_mask(scan: Scan) -> bool:
-    flat = scan.voxels[0].ravel("K")
-    sample = flat[:: 1 + 2 * (flat.size // 2**17)]
-    return scan.source is not None and 2 * np.count_nonzero(sample) < sample.size and len(np.unique(sample)) <= 8
 
 
 def _said_once(notes: Mapping[str, Sequence[Note]]) -> list[str]:

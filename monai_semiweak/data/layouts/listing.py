@@ -8,6 +8,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from monai_semiweak.data.formats import is_image, is_segmentation, passed_over, split_ending
 from monai_semiweak.data.formats.files import is_dicom_slice, is_litter
 
@@ -15,24 +17,23 @@ MANIFEST_NAMES = ("manifest.yaml", "manifest.yml", "manifest.json")
 DEPTH = 6
 _LABEL = (
     r"labels?|labelmaps?|masks?|segs?|segm|segmentations?|gts?|ground[-_ ]?truths?|annotations?|outlines?|contours?"
-    r"|rtstruct|rtss|corrected|corrections?|edited|mended"
+    r"|rtstruct|rtss"
 )
 _ROLES = {"scribbles": r"scribbles?", "mask": _LABEL, "image": r"images?|imgs?|volumes?|scans?"}
 _HELD_OUT = re.compile(r"(images|labels)ts|test(s|ing)?([-_ ].*)?|.*[-_ ]test|pred(s|ictions?)?", re.IGNORECASE)
 _OUR_FILES = re.compile(r"manifest\.(ya?ml|json)|(dataset|recipe)\.json|cases\.csv|review\.html|.*-scores(-\d+)?\.csv")
-# A run, and the server's workspace.
-_OUR_FOLDERS = ("configs/plan.json", "classes.json")
 _SHOWN = 5
 
 
 @dataclass
 class Listing:
-    """`images` include label files. `documents` may hold points, boxes or polygons. `held_out` are folders."""
+    """`images` include label files. `documents` may hold points, boxes or polygons. The last two are folders."""
 
     images: list[Path] = field(default_factory=list)
     documents: list[Path] = field(default_factory=list)
     others: list[Path] = field(default_factory=list)
     held_out: list[Path] = field(default_factory=list)
+    workspaces: list[Path] = field(default_factory=list)
 
     def add(self, folder: Path, depth: int = DEPTH, without: Collection[Path] = ()) -> Listing:
         """With what `folder` holds, to `depth` levels below it."""
@@ -49,7 +50,9 @@ class Listing:
             elif is_image(path):
                 self.images.append(path)
                 self._add_beside_series(path, without)
-            elif depth and not _is_ours(path):
+            elif is_workspace(path):
+                self.workspaces.append(path)
+            elif depth and not _is_output(path):
                 self.add(path, depth - 1, without)
         return self
 
@@ -59,7 +62,7 @@ class Listing:
                 self.images.append(path)
             else:
                 self.others.append(path)
-        elif path.suffix.lower() == ".fcsv" or (path.suffix.lower() == ".json" and (unknown or _has_shapes(path))):
+        elif path.suffix.lower() == ".fcsv" or (path.suffix.lower() == ".json" and (unknown or has_shapes(path))):
             self.documents.append(path)
         elif unknown:
             self.others.append(path)
@@ -76,9 +79,16 @@ class Listing:
                     self._add_file(path, path in unknown)
 
 
-def _is_ours(folder: Path) -> bool:
+def is_workspace(folder: Path) -> bool:
+    """Whether it is the server's."""
+    return (folder / "classes.json").is_file() and any(
+        (folder / n).exists() for n in ("manifest.yaml", "submissions", "models")
+    )
+
+
+def _is_output(folder: Path) -> bool:
     probabilities = folder.name == "probabilities" and (folder.parent / "cases.csv").is_file()
-    return probabilities or any((folder / marker).is_file() for marker in _OUR_FOLDERS)
+    return probabilities or (folder / "configs" / "plan.json").is_file()
 
 
 def _is_dicom_object(path: Path) -> bool:
@@ -86,10 +96,10 @@ def _is_dicom_object(path: Path) -> bool:
     return path.suffix.lower() == ".dcm" and not is_dicom_slice(path)
 
 
-def _has_shapes(path: Path) -> bool:
+def has_shapes(path: Path) -> bool:
     """labelme names its file after the picture, as BIDS and nnU-Net name their descriptions."""
     with path.open("rb") as file:
-        return bool(re.search(rb'"(shapes|markups|imagePath)"', file.read(2**16)))
+        return bool(re.search(rb'"(shapes|markups|imagePath|annotations|categories)"', file.read(2**16)))
 
 
 def stem_of(path: Path) -> str:
@@ -113,6 +123,13 @@ def role_and_key(file: Path, folder: Path) -> tuple[str, tuple[str, ...]]:
 
 def words_of(*parts: str) -> tuple[str, ...]:
     return tuple(word for part in parts for word in re.split(r"[-_. ]+", part) if word)
+
+
+def holds_few_values(voxels: np.ndarray) -> bool:
+    """Whether an image looks like a mask: mostly zero, with a few other values."""
+    flat = voxels.ravel("K")
+    sample = flat[:: 1 + 2 * (flat.size // 2**17)]
+    return bool(2 * np.count_nonzero(sample) < sample.size) and len(np.unique(sample)) <= 20
 
 
 def plain(path: Path) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from monai_semiweak.data.formats.folders import is_stack, pictures_of
 from monai_semiweak.data.layouts.corrected import Sources, beside_predictions, is_as_written, is_marked
-from monai_semiweak.data.layouts.listing import Listing, abridged, plain, role_and_key, short
+from monai_semiweak.data.layouts.listing import Listing, abridged, has_shapes, is_workspace, plain, role_and_key, short
 from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.data.manifest.predictions import Predictions
 from monai_semiweak.log import counted
@@ -29,6 +29,8 @@ def unused_files(manifest: Manifest, file: Path, nearby: Iterable[Path], *, reme
     """In sentences. `file` is the manifest's, or the folder of a layout that has none."""
     folder, used = plain(file if file.is_dir() else file.parent), files_of(manifest)
     left_out = {*([] if file.is_dir() else [plain(file)]), *map(plain, manifest.left_out)}
+    if is_workspace(folder):
+        return
     inside = [len(path.relative_to(folder).parts) for path in used if path.is_relative_to(folder)]
     listing = Listing().add(folder, max(inside), left_out) if inside else Listing()
     # Other folders may serve other datasets too, so only their masks matter.
@@ -41,16 +43,20 @@ def unused_files(manifest: Manifest, file: Path, nearby: Iterable[Path], *, reme
         if path not in used and path.resolve() not in predicted and not (path.is_file() and _is_untouched(path)):
             if role_and_key(path, folder if path.is_relative_to(folder) else path.parents[1])[0] != "image":
                 masks.append(path)
-            elif path.is_relative_to(folder):
+            elif path.is_relative_to(folder) and path.parent not in used:
                 scans.append(path)
     masks += [path for path in listing.documents if path not in used and _is_markups(path)]
     others = [path for path in (*listing.documents, *listing.others) if path not in used and path not in masks]
 
-    advice = f" To take in new files, run: semiweak draft {shlex.quote(_nearest(folder))} --update" * remedy
+    advice = f" To take in new files, run: semiweak draft {shlex.quote(_nearest(folder))} --update"
+    advice = advice if remedy else " A mask is named after its image, and an image has one mask."
     for noun, paths in {"corrected prediction": corrected, "mask": masks, "image": scans}.items():
         if paths:
             names = abridged([short(path, folder) for path in paths], _SHOWN)
-            yield f"Not used: {counted(len(paths), noun)} beside the data ({names}).{advice}"
+            said = advice if remedy or noun == "mask" else ""
+            yield f"Not used: {counted(len(paths), noun)} beside the data ({names}).{said}"
+    for workspace in filter(lambda path: (path / "submissions").is_dir(), listing.workspaces):
+        yield f"Not used: what was submitted in 3D Slicer. To learn from that too, train on {_nearest(workspace)}."
     if others:
         by_ending = defaultdict(list)
         for path in others:
@@ -68,7 +74,7 @@ def _is_untouched(file: Path) -> bool:
 
 
 def _is_markups(document: Path) -> bool:
-    return document.name.lower().endswith((".fcsv", ".mrk.json"))
+    return document.suffix.lower() == ".fcsv" or has_shapes(document)
 
 
 def _corrected(manifest: Manifest, predictions: Predictions, known: set[Path]) -> tuple[list[Path], set[Path]]:

@@ -85,10 +85,6 @@ class MaskSettings(Model):
     alignment: Literal["index", "position"] | None = None
     spacing: Annotated[list[PositiveFloat], Field(min_length=2, max_length=3)] | None = None
 
-    @property
-    def by_index(self) -> bool | None:
-        return None if self.alignment is None else self.alignment == "index"
-
 
 class _Image(Model):
     image: Several[File] = Field(min_length=1)

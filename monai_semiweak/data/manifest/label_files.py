@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from monai_semiweak.data.formats.files import is_rtstruct, is_segmentation
 from monai_semiweak.data.formats.folders import is_stack
 from monai_semiweak.data.formats.provenance import is_model_labelled, is_untouched
 from monai_semiweak.data.formats.segments import Segments, match_name
+from monai_semiweak.data.manifest.by_index import aligned
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.corrections import Changes, find_changes
 from monai_semiweak.data.manifest.entry import Correction, Entry
@@ -90,7 +92,7 @@ class LabelFiles:
     def _mask(self, file: Path) -> np.ndarray:
         own, marked = self.entry.slices, not is_stack(file) and is_model_labelled(file)
         stated = own or self.slices
-        if not _vouches(stated if self.version == 1 else own) and (stated or not marked):
+        if not vouches(stated if self.version == 1 else own) and (stated or not marked):
             changes = self.changes(file, self.originals if marked else made_before(file, self.originals))
             if marked or (changes and changes.is_copy):
                 return self._vouched(file, changes)
@@ -125,18 +127,21 @@ class LabelFiles:
     def _structures(self) -> np.ndarray:
         """From a file for each, in which any value but 0 is the structure."""
         names, files = list(self.entry.structures), list(self.entry.structures.values())
-        listed = {class_number(name, self.classes) for name in names}
-        self._refuse_unlisted([self.classes.names[n] for n in self.classes.foreground if n not in listed], "it", "mask")
 
         def mask(n: int) -> np.ndarray:
-            if is_model_labelled(files[n]) and not _vouches(self.entry.slices):
+            if is_model_labelled(files[n]) and not vouches(self.entry.slices):
                 raise InputError(f"{files[n]} is model-labelled. List it under the case's corrections.")
             found = read_label_map(files[n], frame=self.entry.frame)
             inside = replace(found, voxels=(found.voxels != 0).view(np.uint8))
-            cropped, by_index = is_segmentation(files[n]), self.entry.by_index
-            return align_labels(inside, self.scan, unannotated=2, background=0, cropped=cropped, by_index=by_index) == 1
+            place = partial(
+                align_labels, inside, self.scan, unannotated=2, background=0, cropped=is_segmentation(files[n])
+            )
+            return aligned(lambda by_index: place(by_index=by_index), self.entry, self.notes) == 1
 
         segments = Segments(files[0].parent, names, range(len(names)), mask, self.scan.shape, self.scan.affine)
+        segments = segments.renamed(self.entry.segments or {})
+        listed = {class_number(name, self.classes) for name in segments.names}
+        self._refuse_unlisted([self.classes.names[n] for n in self.classes.foreground if n not in listed], "it", "mask")
         empty = 0 if self.classes.background else len(self.classes)
         return segments.class_numbers(self.classes, self.priority, empty).voxels[0]
 
@@ -188,7 +193,8 @@ class LabelFiles:
 
         def read(file: Path, like: Scan) -> np.ndarray:
             known = self.classes, entry.unannotated or [], self.priority
-            return read_labels(file, like, *known, by_index=entry.by_index, frame=entry.frame, rename=entry.segments)
+            labels = partial(read_labels, file, like, *known, frame=entry.frame, rename=entry.segments)
+            return aligned(lambda by_index: labels(by_index=by_index), entry, self.notes)
 
         return stacked_labels(file, self.scan, read, len(self.classes)) if is_stack(file) else read(file, self.scan)
 
@@ -196,6 +202,6 @@ class LabelFiles:
         return self.entry.model_copy(update=settings)
 
 
-def _vouches(slices: Slices | None) -> bool:
+def vouches(slices: Slices | None) -> bool:
     """Paint shows that someone looked at a slice only where no model painted."""
     return slices == "all" or (isinstance(slices, dict) and "painted" not in slices.values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import read_scan
 from monai_semiweak.data.formats.folders import pictures_of
 from monai_semiweak.data.manifest.boxes import Marks, Placed
+from monai_semiweak.data.manifest.by_index import aligned
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.entry import Box, Entry, Point
 from monai_semiweak.data.manifest.fields import AXES, Slices
@@ -55,8 +57,9 @@ class Loader:
     def label_files(self, entry: Entry, originals: Sequence[Original] = ()) -> LabelFiles:
         if missing := [str(file) for file in entry.files() if not (file.exists() or pictures_of(file))]:
             raise InputError(f"cannot find {', '.join(missing)}")
-        count, by_index = len(self.channels), bool(entry.by_index)
-        scan = read_scan(entry.image, channels=count, spacing=entry.spacing, frame=entry.frame, by_index=by_index)
+        count, notes = len(self.channels), list[Note]()
+        read = partial(read_scan, entry.image, channels=count, spacing=entry.spacing, frame=entry.frame)
+        scan = aligned(lambda by_index: read(by_index=by_index), entry, notes)
         if len(scan.voxels) != count:
             cine = "\nIf it is a cine, give the case the frame that was annotated, counted from 0, as in frame: 0."
             raise InputError(
@@ -64,7 +67,7 @@ class Loader:
                 f"but the dataset names {count}: {', '.join(self.channels)}{cine * (scan.fourth_axis == 'frames')}"
             )
         return as_in_the_file(
-            LabelFiles(entry, scan, self.classes, self.priority, self.slices, self.version, originals)
+            LabelFiles(entry, scan, self.classes, self.priority, self.slices, self.version, originals, notes)
         )
 
     def _annotation(self, entry: Entry, files: LabelFiles, sketches: Sequence[Sketch]) -> Annotation:
@@ -114,7 +117,7 @@ class Loader:
             if "shapes" in content:
                 sketches.append(read_labelme(content, markups.file, markups.name))
             else:
-                place_markups(content, markups, scan, self.classes, placed)
+                place_markups(content, markups, scan, self.classes, entry.segments or {}, placed)
         outlines = place(sketches, placed, self.classes, self.priority, entry)
         if sketches and not any(sketch.shapes for sketch in sketches):
             placed.boxes = placed.boxes or []

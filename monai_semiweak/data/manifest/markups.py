@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import itertools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats.grids import LPS, itk_affine
 from monai_semiweak.data.formats.guards import reading
-from monai_semiweak.data.formats.segments import match_name
+from monai_semiweak.data.formats.segments import match_name, new_name
 from monai_semiweak.data.manifest.boxes import Placed, between_corners
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.document import read_document
@@ -23,6 +24,7 @@ from monai_semiweak.errors import InputError
 
 _TO_RAS = {"LPS": LPS, "RAS": np.eye(4)}
 _CORNERS = np.array(list(itertools.product((-0.5, 0.5), repeat=3)))
+_SLICER_S_NAME = re.compile(r"(?i).?|\d+|(vtkMRML)?Markups.*|point( ?list)?|roi")
 _FCSV_SYSTEMS = {"0": "RAS", "1": "LPS"}  # before Slicer 4.11
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
 
@@ -49,12 +51,21 @@ def read_markups(path: Path) -> dict[str, Any]:
     return {"markups": [{"type": "Fiducial", "coordinateSystem": system, "controlPoints": points}]}
 
 
-def place_markups(content: dict[str, Any], markups: Markups, scan: Scan, classes: Classes, placed: Placed) -> None:
+def place_markups(
+    content: dict[str, Any],
+    markups: Markups,
+    scan: Scan,
+    classes: Classes,
+    rename: Mapping[str, str | None],
+    placed: Placed,
+) -> None:
     try:
         for markup in content["markups"]:
             for label, voxels in _in_voxels(markup, scan):
                 names = [label, markup.get("name", ""), markups.file.name.split(".")[0]]
-                number = class_number(markups.name, classes) if markups.name else _class_in(names, classes)
+                number = class_number(markups.name, classes) if markups.name else _class_in(names, classes, rename)
+                if number is None:
+                    continue
                 if markup["type"] == "ROI":
                     placed.box(number, between_corners(voxels), label or "an ROI")
                 else:
@@ -90,10 +101,10 @@ def _in_voxels(markup: dict[str, Any], scan: Scan) -> list[tuple[str, np.ndarray
 
 
 def names_in(content: dict[str, Any]) -> list[str]:
-    """The classes that a file's points seem to name. Slicer's own names are one letter."""
+    """The classes that a file's points seem to name."""
     markups = content["markups"] if isinstance(content.get("markups"), list) else []
     labels = (str(point.get("label", "")) for markup in markups for point in markup.get("controlPoints", []))
-    return [name for label in labels if len(name := _stems(label)[-1]) > 1]
+    return [name for label in labels if not _SLICER_S_NAME.fullmatch(name := _stems(label)[-1])]
 
 
 def _stems(text: str) -> list[str]:
@@ -101,12 +112,15 @@ def _stems(text: str) -> list[str]:
     return [text, re.sub(r"-\d+$", "", text), re.sub(r"([-_ ]\d+)+$", "", text)]
 
 
-def _class_in(names: list[str], classes: Classes) -> int:
+def _class_in(names: list[str], classes: Classes, rename: Mapping[str, str | None]) -> int | None:
+    """None for what is left out."""
     # A file is often named after its case and then its class.
     endings = [names[-1][found.end() :] for found in re.finditer("[-_ ]", names[-1])]
     for name in names + endings:
         for stem in _stems(name):
-            if (label := match_name(stem, classes)) is not None:
+            if (new := new_name(stem, rename)) is None:
+                return None
+            if (label := match_name(new, classes)) is not None:
                 return label
     raise InputError(
         f"the markup {names[0]!r} names none of the classes {', '.join(classes.names)}\n"

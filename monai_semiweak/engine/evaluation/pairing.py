@@ -119,9 +119,10 @@ def _listed_pairs(
     """The manifest's outlined cases, or those whose masks are among `files`."""
     wanted, changes = files and {file.resolve() for file in files}, settings.model_dump(exclude_none=True)
     entries = {
-        name: entry.model_copy(update=changes if entry.label_files() else {}) for name, entry in manifest.cases.items()
+        name: entry.model_copy(update=changes if entry.mask or entry.structures else {})
+        for name, entry in manifest.cases.items()
     }
-    dataset = assemble(manifest.model_copy(update={"cases": entries, "version": 1}))
+    dataset = assemble(manifest.model_copy(update={"cases": entries}))
     cases, pairs = {case.name: case for case in (*dataset.cases, *dataset.validation)}, []
     for name, entry in entries.items():
         file = next(iter(entry.label_files()), entry.image[0])
@@ -149,7 +150,9 @@ def _is_plain(entry: Entry, manifest: Manifest) -> bool:
     others = entry.corrections or entry.overrides or entry.spacing or manifest.spacing or manifest.tables.slices
     if others or not entry.mask or is_stack(entry.mask) or is_rtstruct(entry.mask):
         return False
-    by_position = isinstance(entry.slices, dict) and (entry.numbering or manifest.numbering or "." in str(entry.slices))
+    slices = entry.slices or manifest.slices
+    typed = [one for ones in slices.values() if ones != "painted" for one in ones] if isinstance(slices, dict) else []
+    by_position = any(isinstance(one, str) or entry.numbering or manifest.numbering for one in typed)
     return not (by_position or (entry.image[0].exists() and is_marked(entry.mask)))
 
 

@@ -7,7 +7,7 @@ import io
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from scipy import ndimage
 from tqdm import tqdm
 
+from monai_semiweak.annotations import Note
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.formats import is_segmentation, read_label_map, read_labels, segment_names
 from monai_semiweak.data.formats.files import is_rtstruct
@@ -22,6 +23,7 @@ from monai_semiweak.data.formats.grids import index_map
 from monai_semiweak.data.formats.guards import check_size
 from monai_semiweak.data.formats.images import read_file
 from monai_semiweak.data.formats.segments import match_name
+from monai_semiweak.data.manifest.by_index import aligned
 from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.entry import MaskSettings
 from monai_semiweak.data.manifest.masks import annotated_part
@@ -50,12 +52,16 @@ class Score(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """`confusions` follow `pairing.pairs`. `sparse` names the cases whose truth has unannotated voxels."""
+    """`confusions` follow `pairing.pairs`. `sparse` names the cases whose truth has unannotated voxels.
+
+    `by_index` names those whose truth and prediction lie apart by their headers, and were paired voxel by voxel.
+    """
 
     pairing: Pairing
     scores: list[Score]
     confusions: list[np.ndarray]
     sparse: list[str]
+    by_index: list[str]
 
     @property
     def mean_dice(self) -> float:
@@ -93,9 +99,10 @@ def evaluate(
     settings = MaskSettings(unannotated=list(ignore) or None, slices=slices, alignment=alignment)
     pairing = pair_up(Path(predictions), Path(truth), classes, settings)
     pairing = replace(pairing, pairs=[frame for pair in pairing.pairs for frame in _annotated_frames(pair)])
-    result = Evaluation(pairing, [], [], [])
+    result = Evaluation(pairing, [], [], [], [])
     for pair in tqdm(pairing.pairs, "Scoring", leave=False, unit="case", delay=2, disable=None):
-        predicted, true, grid = _read(pair, pairing)
+        predicted, true, grid = _read(pair, pairing, notes := list[Note]())
+        result.by_index.extend([pair.case] * bool(notes))
         counts = metrics.confusion(predicted, true, len(pairing.classes))
         dense = counts.sum() == true.size
         result.confusions.append(counts)
@@ -128,15 +135,14 @@ def _annotated_frames(pair: Pair) -> list[Pair]:
     return [replace(pair, case=f"{pair.case} frame {n}", frame=n) for n in frames] or [pair]
 
 
-def _read(pair: Pair, pairing: Pairing) -> tuple[np.ndarray, np.ndarray, Scan]:
+def _read(pair: Pair, pairing: Pairing, notes: list[Note]) -> tuple[np.ndarray, np.ndarray, Scan]:
     """The class numbers of prediction and truth, and the grid that both are on."""
     classes, settings = pairing.classes, pair.settings
     true, grid = _dataset_truth(pair, classes) if pair.dataset_case else _file_truth(pair, pairing)
     if (true == len(classes)).all():
         raise InputError(f"{pair.truth} has no annotated voxel to score. Leave it out of the truth.")
-    predicted = read_labels(
-        pair.prediction, grid, classes, priority=pairing.priority, by_index=settings.by_index, frame=pair.frame
-    )
+    read = partial(read_labels, pair.prediction, grid, classes, priority=pairing.priority, frame=pair.frame)
+    predicted = aligned(lambda by_index: read(by_index=by_index), settings, notes)
     if uncovered := np.count_nonzero((predicted == len(classes)) & (true < len(classes))):
         raise InputError(
             f"{pair.prediction} does not reach {uncovered:,} annotated voxels of {pair.truth}. "

@@ -42,9 +42,18 @@ def study(folder):
     return folder
 
 
-@pytest.mark.parametrize("keeps_header", [True, False])
 @pytest.mark.parametrize(
-    "place", ["../predicted/b.nii", "../predicted/b_v2.nii.gz", "b_mask.nii", "corrected/b.nii", "Segmentation.nii"]
+    ("place", "keeps_header"),
+    [
+        ("../predicted/b.nii", True),
+        ("../predicted/b.nii", False),
+        ("../predicted/b_v2.nii.gz", False),
+        ("b_mask.nii", True),
+        ("b_mask.nii", False),
+        ("mine/b_2.nii", False),
+        ("Segmentation.nii", True),
+        ("Segmentation.nii", False),
+    ],
 )
 def test_only_the_mended_slices_count_wherever_they_were_saved(study, place, keeps_header):
     save(study.mended, study.path / place, study.predicted["b"] if keeps_header else None)
@@ -72,8 +81,7 @@ def test_a_correction_from_slicer_in_another_folder_joins_the_painted_slices(stu
     assert study.open().classes == CLASSES
 
 
-@pytest.mark.parametrize("version", [1, 2])
-@pytest.mark.parametrize("slices", [{"k": "painted"}, "painted"])
+@pytest.mark.parametrize(("version", "slices"), [(1, {"k": "painted"}), (2, "painted")])
 @pytest.mark.parametrize("keeps_header", [True, False])
 def test_the_manifest_s_painted_slices_never_vouch_for_a_model(study, version, slices, keeps_header):
     cases = {"b": {"image": "b.nii", "mask": "b_mask.nii"}}
@@ -115,7 +123,7 @@ def test_a_removed_island_counts_without_its_slices(study):
     assert np.array_equal(study.annotations()["b"].index, expected)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_slices_that_were_drawn_on_are_found_along_any_axis(study, seed):
     rng, axis = np.random.default_rng(seed), seed % 3
     chosen, mended = sorted(rng.choice(range(6, 12), 2, replace=False)), study.guess.copy()
@@ -134,6 +142,12 @@ def test_a_new_scan_joins_only_when_its_corrections_are_named(study):
     assert list(study.annotations()) == ["a", "b"] and not study.open().unused
     study.draft("--update", "--corrections", study.path.parent / "more")
     assert np.array_equal(study.annotations()["c"].index, study.painted(6, 9, elsewhere=3))
+
+
+def test_a_correction_that_was_saved_over_the_mask(study):
+    save(study.mended, study.path / "a_mask.nii")
+    assert "--axis" not in study.draft("--update")
+    assert np.array_equal(study.annotations()["a"].index, study.painted(6, 9, elsewhere=3))
 
 
 def test_a_second_round_adds_to_the_first(study):

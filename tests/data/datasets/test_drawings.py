@@ -230,11 +230,12 @@ STRUCTURES = {
 }
 
 
-@pytest.mark.parametrize("place", ["p1/ct/RS.dcm", "p1/structures/1-1.dcm", "RS1"])
-def test_an_rtstruct_finds_its_series_and_its_voxels(folder, tmp_path, place):
+def test_an_rtstruct_finds_its_series_and_its_voxels(folder, tmp_path):
     image, _ = series(folder, "p1/ct", "1.2.3"), series(folder, "p1/mr", "1.2.4")
-    rtstruct(folder.file(place), image, "1.2.3", STRUCTURES)
-    assert "Did you mean 'Liver'" in folder.draft("--classes", "livre", "--slices", "all")
+    for place in ("p1/ct/RS.dcm", "p1/structures/1-1.dcm"):
+        rtstruct(folder.file(place), image, "1.2.3", STRUCTURES)
+        assert "Did you mean 'Liver'" in folder.draft("--classes", "livre", "--slices", "all")
+        folder.file(place).replace(folder.file("RS1"))
     assert "not among the classes: BODY" in folder.draft("--classes", "liver,tumour=GTV 1", "--slices", "all")
     found = folder.annotations()
     assert np.array_equal(found["p1_ct"].index, folder.truth) and not found["p1_mr"].drawn.any()
@@ -242,6 +243,8 @@ def test_an_rtstruct_finds_its_series_and_its_voxels(folder, tmp_path, place):
     truth.CopyInformation(image)
     sitk.WriteImage(truth, folder.file("../predicted/p1_ct.nii"))
     assert evaluate(tmp_path / "predicted", folder.path).mean_dice == 1
+    classes = {"liver": 1, "GTV 1": 2}
+    assert evaluate(tmp_path / "predicted/p1_ct.nii", folder.path / "RS1", classes=classes).mean_dice == 1
 
     folder.draft("--update", "--slices", "painted")
     assert np.array_equal(folder.annotations()["p1_ct"].index, folder.painted(*range(4, 12), elsewhere=3))

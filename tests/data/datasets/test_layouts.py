@@ -137,7 +137,9 @@ def test_a_label_that_lost_its_origin_is_never_shifted_in_silence(folder, tmp_pa
     folder.affine = np.diag([-1, 1, 1.5, 1]) + np.outer([28, -9, 2, 0], [0, 0, 0, 1])
     truth = folder.file(folder.volume("labelsTr/a.nii.gz", folder.truth))
     assert np.array_equal(folder.annotations()["a"].index, folder.truth)
-    assert evaluate(tmp_path / "predicted", truth.parent).mean_dice == 1
+    assert "paired voxel by voxel: a." in folder.check().warnings[0]
+    result = evaluate(tmp_path / "predicted", truth.parent)
+    assert (result.mean_dice, result.by_index) == (1, ["a"])
 
     folder.file("dataset.json").unlink()
     with pytest.raises(InputError, match="alignment"):

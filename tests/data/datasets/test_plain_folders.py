@@ -44,6 +44,14 @@ def test_structures_that_overlap_or_lack_a_file_are_refused_until_that_is_settle
     assert "no mask for tumour" in folder.manifest({"a": {"structures": {"liver": files["liver"]}}}).refusal()
 
 
+def test_structures_that_are_not_among_the_classes_are_left_out_for_good(folder):
+    for name, voxels in {"ct": None, "masks/liver": folder.truth.clip(0, 1), "masks/body": folder.truth + 1}.items():
+        folder.volume(f"a/{name}.nii", voxels)
+    assert "not among the classes: body" in folder.draft("--slices", "all", "--classes", "liver")
+    assert "no new files" in folder.draft("--update") and not folder.check().warnings
+    assert np.array_equal(folder.annotations()["a_ct"].index, folder.truth.clip(0, 1))
+
+
 def test_two_raters_are_not_two_structures(folder):
     for name in ("a.nii", "a_rater1_mask.nii", "a_rater2_mask.nii"):
         folder.volume(name, folder.truth.clip(0, 1))

@@ -118,7 +118,7 @@ cases:
 """
     plain.text("manifest.yaml", text)
     plain.volume("002_mask.nii", plain.painted(7) * 3 // 2)
-    assert "Added 1 image, and new annotation for 1 case: no" in plain.draft("--update")
+    assert "Added 1 image.\nAdded the annotation of no." in plain.draft("--update")
     expected = text.replace("2} ", "2, class_3: 3}") + "    mask: 002_mask.nii\n  003: {image: 003.nii}\n"
     assert plain.file("manifest.yaml").read_text() == expected
 
@@ -141,11 +141,16 @@ def test_every_unused_file_is_named_and_litter_is_not(plain):
     for name in ("002_mask.nii", "masks/003.nii", "004.nii", "test/005.nii", "._001.nii"):
         plain.volume(name, plain.truth)
     for name in ("001.voi", "notes.txt", "Thumbs.db", "F.mrk.json", "run/configs/plan.json", "run/report.html"):
-        plain.text(name, "{}")
+        plain.text(name, '{"markups": []}')
     masks, images, others = plain.check().warnings
     assert "3 masks beside the data (002_mask.nii, masks/003.nii, F.mrk.json)" in masks and "--update" in masks
     assert "1 image beside the data (004.nii)" in images
     assert others.endswith("2 files that no case uses: 001.voi; notes.txt.")
+
+
+def test_a_scan_that_is_called_corrected_is_no_mask(plain):
+    plain.volume("001_bias_corrected.nii")
+    assert "Found 4 images, 1 with a label" in plain.draft("--slices", "painted")
 
 
 def test_a_refusal_names_unused_masks_too(folder):

@@ -53,7 +53,7 @@ def find_cases(listing: Listing, folder: Path, answers: Answers, known: Manifest
     )
 
     numbered = {names[key]: {n: files[0] for n, files in group.frames.items()} for key, group in groups.items()}
-    cines = count_frames(entries, numbered, known is not None and len(known.channels) == 1)
+    cines = count_frames(entries, numbered, len(known.channels) if known else None)
     found.orphans += [file for name, masks in numbered.items() if name not in cines for file in masks.values()]
     if cines:
         first = first_frame([numbered[name] for name in cines], answers)

@@ -18,15 +18,17 @@ from monai_semiweak.errors import InputError
 Frames = Mapping[int, Path]  # masks, by the number in their names
 
 
-def count_frames(entries: Mapping[str, Entry], numbered: Mapping[str, Frames], one_channel: bool) -> dict[str, int]:
-    """For the cases that are cines. A fourth axis may also hold channels, so the masks and the other scans decide."""
+def count_frames(entries: Mapping[str, Entry], numbered: Mapping[str, Frames], channels: int | None) -> dict[str, int]:
+    """For the cases that are cines. A fourth axis may also hold channels, so the masks and other scans decide."""
+    if channels and channels > 1:
+        return {}
     single = {name: e.image[0] for name, e in entries.items() if len(e.image) == 1 and not is_picture(e.image[0])}
     counts = {name: _fourth_axis(image) for name, image in single.items() if image.is_file()}
     several = {name: count for name, count in counts.items() if count > 1}
     masks = [_fourth_axis(mask) for name in several if (mask := entries[name].mask) and not is_segmentation(mask)]
     by_masks = any(numbered.values()) or max(masks, default=1) > 1
     by_scans = (
-        one_channel or len(several) < len(counts) or (not masks and max(several.values(), default=0) > MAX_CHANNELS)
+        channels == 1 or len(several) < len(counts) or (not masks and max(several.values(), default=0) > MAX_CHANNELS)
     )
     if not (by_masks or by_scans):
         return {}

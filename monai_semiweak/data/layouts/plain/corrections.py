@@ -11,9 +11,10 @@ import numpy as np
 from monai_semiweak.data.formats import find_scans, list_images
 from monai_semiweak.data.formats.images import read_file
 from monai_semiweak.data.layouts.corrected import Sources, beside_predictions, is_as_written, is_marked
-from monai_semiweak.data.layouts.listing import plain
+from monai_semiweak.data.layouts.listing import holds_few_values, plain, role_and_key
 from monai_semiweak.data.manifest import Correction, Entry, Manifest
 from monai_semiweak.data.manifest.assemble import frame_name, loader_of, patient_of
+from monai_semiweak.data.manifest.label_files import vouches
 from monai_semiweak.data.manifest.predictions import Predictions, folders_near, made_before
 from monai_semiweak.data.originals import Original, as_label_file
 from monai_semiweak.errors import InputError
@@ -25,7 +26,7 @@ class Corrections:
     def __init__(self, folder: Path, given: Sequence[Path], known: Sequence[Path]) -> None:
         places = [path if path.is_dir() else path.parent for path in given]
         self.predictions = Predictions([*known, *(one for place in (*places, folder) for one in folders_near(place))])
-        self._sources = Sources(self.predictions.originals)
+        self._folder, self._sources = folder, Sources(self.predictions.originals)
         self._given = [plain(file) for path in given for file in (list_images(path) if path.is_dir() else [path])]
         self._invited = {*(file.resolve().parent for file in self._given), *map(Path.resolve, known)}
         if given and not self.predictions.originals:
@@ -38,7 +39,7 @@ class Corrections:
         """Those of `files` that are predictions, corrected or not, and all such files elsewhere."""
         beside = [file for file in beside_predictions(self.predictions) if self._sources.of(file) or self._asked(file)]
         by_target = {file.resolve(): file for file in files}
-        marked = (file for file in by_target.values() if file.is_file() and is_marked(file))
+        marked = (file for file in by_target.values() if file.is_file() and (is_marked(file) or self._renamed(file)))
         return {by_target.get(file.resolve(), file) for file in (*beside, *self._given, *marked)}
 
     def add(self, manifest: Manifest, files: Collection[Path]) -> tuple[list[str], list[Path]]:
@@ -64,6 +65,17 @@ class Corrections:
                 unknown.append(file)
         return names, unknown
 
+    def take_over_masks(self, manifest: Manifest) -> list[str]:
+        """A prediction that was saved over a case's mask becomes its correction. Returns those cases."""
+        names = []
+        for name, entry in manifest.cases.items():
+            vouched = entry.slices or manifest.tables.slices or (manifest.version == 1 and vouches(manifest.slices))
+            if entry.mask and not vouched and (originals := self.copied(manifest, name, entry.mask)):
+                self.attach(manifest, name, entry.mask, originals)
+                entry.mask = None
+                names.append(name)
+        return names
+
     def copied(self, manifest: Manifest, name: str, file: Path) -> list[Original]:
         """The predictions for the case `name`, if `file` began as one of them."""
         entry = manifest.cases[name].with_defaults(manifest)
@@ -77,6 +89,15 @@ class Corrections:
         manifest.cases[name].corrections = [*manifest.cases[name].corrections, Correction(file=file)]
         listed = {folder.resolve() for folder in manifest.predictions}
         manifest.predictions = [*manifest.predictions, *sorted({one.folder for one in originals} - listed)]
+
+    def _renamed(self, file: Path) -> bool:
+        """Whether it is named after a prediction and like no mask, but holds one."""
+        scans = [original.scan for original in self._sources.of(file)]
+        if not scans or file.resolve() in scans or role_and_key(file, self._folder)[0] != "image":
+            return False
+        with suppress(InputError):
+            return holds_few_values(read_file(file).voxels)
+        return False
 
     def _by_content(self, manifest: Manifest, file: Path) -> list[Original]:
         return next(filter(None, (self.copied(manifest, name, file) for name in manifest.cases)), [])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from monai_semiweak.atomic import write_text
+from monai_semiweak.data.formats import is_image
 from monai_semiweak.data.formats.folders import is_stack, pictures_of
 from monai_semiweak.data.formats.images import is_grey, read_scan
 from monai_semiweak.data.layouts.detect import own_layout
@@ -55,6 +56,8 @@ class Draft:
 def draft_manifest(folder: Path, file: Path, answers: Answers) -> Draft:
     """The manifest `file` with what is new in `folder`, or a first one if it does not exist. Nothing is written."""
     folder, file = plain(folder), plain(file)
+    if is_image(folder):
+        raise InputError(f"{folder} is one DICOM series. Give the folder above it, with a folder for each series.")
     before = Manifest.load(file) if file.exists() else None
     layout = own_layout(folder)
     if layout and layout[1]:
@@ -84,7 +87,8 @@ def draft_manifest(folder: Path, file: Path, answers: Answers) -> Draft:
         manifest.channels = _channels(list(found.entries.values()), answers)
 
     count = len(manifest.cases)
-    corrected = _merge(manifest, found, corrections if start else None)
+    corrected = corrections.take_over_masks(manifest) if start else []
+    corrected += _merge(manifest, found, corrections if start else None)
     names, unknown = corrections.add(
         manifest, {*predicted, *found.orphans} if corrections.predictions.originals else predicted
     )
@@ -190,8 +194,9 @@ def _report(draft: Draft, added: int, corrected: list[str], unknown: set[Path]) 
             for name in labelled
             if name not in corrected and (name not in before or _gains(cases[name], before[name]))
         ]
-        lines = [f"Added {counted(added, 'image')}, and new annotation for {counted(len(gained), 'case')}."]
-        lines[0] = lines[0].removesuffix(".") + f": {abridged(gained)}." if gained else lines[0]
+        lines = [f"Added {counted(added, 'image')}."] * bool(added)
+        lines += [f"Added the annotation of {abridged(gained)}."] * bool(gained)
+        lines += ["Found no new files."] * (not (lines or corrected))
     else:
         lines = [f"Found {counted(len(cases), 'image')}, {len(labelled)} with a label."]
         if labelled:

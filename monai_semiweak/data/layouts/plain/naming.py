@@ -82,6 +82,7 @@ def named_as(text: str, values: Collection[int], names: Sequence[str], old: Nami
     naming.unannotated = [value for value in naming.unannotated if value not in structures.values()]
     _give_values(naming, structures, set(values), old)
     _choose_segments(naming, list(structures), names, old)
+    _refuse_slips(naming, [name for name in structures if naming.classes[name] not in values], names)
     return naming
 
 
@@ -120,6 +121,10 @@ def _choose_segments(naming: Naming, structures: list[str], names: Sequence[str]
             naming.segments[name] = structures[int(numbered[1]) - 1]
         else:
             naming.segments[name] = None
+
+
+def _refuse_slips(naming: Naming, structures: list[str], names: Sequence[str]) -> None:
+    """A class that no mask has, beside a segment that no class has, is most likely misspelt."""
     others = [name for name, new in naming.segments.items() if new is None]
     for name in structures:
         if others and name not in map(naming.class_of, names):

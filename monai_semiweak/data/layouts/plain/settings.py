@@ -86,9 +86,7 @@ def _name_classes(
     manifest.unannotated = naming.unannotated or (manifest.unannotated and None)
     if naming != old:
         notes += _describe(naming, values, any(entry.scribbles for entry in manifest.cases.values()))
-    _select_structures(manifest, naming)
-    files = {name for entry in manifest.cases.values() for name in entry.structures}
-    manifest.segments = {name: new for name, new in naming.segments.items() if name not in files} or None
+    manifest.segments = naming.segments or None
     return naming
 
 
@@ -130,11 +128,6 @@ def _rename(manifest: Manifest, old: Naming, new: Naming) -> None:
     manifest.regions = {region: renamed(names) for region, names in manifest.regions.items()}
     for settings in (manifest, *manifest.cases.values()):
         settings.not_annotated = settings.not_annotated and renamed(settings.not_annotated)
-
-
-def _select_structures(manifest: Manifest, naming: Naming) -> None:
-    for entry in manifest.cases.values():
-        entry.structures = {name: file for name, file in entry.structures.items() if naming.class_of(name)}
 
 
 def _note_unlisted(manifest: Manifest, contents: Mapping[str, Contents], naming: Naming, notes: list[str]) -> None:
