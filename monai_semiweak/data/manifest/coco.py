@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, ValidationError, field_validator
 
 from monai_semiweak.data.manifest.case_names import CaseNames
 from monai_semiweak.data.manifest.document import read_document
@@ -37,6 +38,14 @@ class _Object(Foreign):
     category_id: str
     bbox: list[Position] | None = None
     segmentation: list[list[Position]] | list[Position] | _Runs | None = None
+
+    @field_validator("segmentation", mode="wrap")
+    @classmethod
+    def _one_error(cls, value: Any, handler: Any) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"{value!r:.60} is neither polygons of numbers nor run lengths") from None
 
 
 class Coco(Foreign):

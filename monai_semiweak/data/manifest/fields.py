@@ -114,6 +114,7 @@ def _slices(example: str) -> WrapValidator:
     """A bare list means the last axis. A failed union would otherwise give one error for each of its members."""
 
     def validate(value: Any, handler: Any) -> Any:
+        value = value.strip().lower() if isinstance(value, str) else value
         try:
             return handler({"k": value} if isinstance(value, list | tuple) else value)
         except ValidationError:

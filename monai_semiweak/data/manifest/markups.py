@@ -45,6 +45,8 @@ def read_markups(path: Path) -> dict[str, Any]:
             # Slicer 5 adds two unnamed columns. The first is 2 for a point that has been placed.
             if row[len(columns) :][:1] not in (["0"], ["1"], ["3"]):
                 points.append({"label": cells.get("label", ""), "position": [float(cells[axis]) for axis in "xyz"]})
+    if not lines:
+        raise InputError(f"{path} is empty. Save it again from Slicer.")
     system = header.get("coordinatesystem", "RAS").upper()
     if (system := _FCSV_SYSTEMS.get(system, system)) not in _TO_RAS:
         raise InputError(f"{path} has the coordinate system {system}. Save it again from Slicer, in LPS or RAS.")

@@ -166,6 +166,8 @@ def test_fcsv_of_any_age(folder, system, position, status):
     folder.draft()
     assert folder.open().classes.names == ("background", "tumour")
     assert [presence.region.start for presence in folder.annotations()["a"].presences] == [(11, 12, 7)]
+    folder.text("a.fcsv", "")
+    assert "is empty" in folder.refusal()
 
 
 @pytest.mark.parametrize("name", ["b.png", "b.jpg", "b.tif"])
@@ -232,8 +234,9 @@ STRUCTURES = {
 
 def test_an_rtstruct_finds_its_series_and_its_voxels(folder, tmp_path):
     image, _ = series(folder, "p1/ct", "1.2.3"), series(folder, "p1/mr", "1.2.4")
+    rtstruct(folder.file("RS1"), image, "1.2.3", STRUCTURES)
     for place in ("p1/ct/RS.dcm", "p1/structures/1-1.dcm"):
-        rtstruct(folder.file(place), image, "1.2.3", STRUCTURES)
+        folder.file("RS1").replace(folder.file(place))
         assert "Did you mean 'Liver'" in folder.draft("--classes", "livre", "--slices", "all")
         folder.file(place).replace(folder.file("RS1"))
     assert "not among the classes: BODY" in folder.draft("--classes", "liver,tumour=GTV 1", "--slices", "all")
