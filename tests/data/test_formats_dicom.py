@@ -100,6 +100,9 @@ def test_a_dicom_seg_follows_the_order_of_its_source_s_frames(tmp_path):
     scan = read_scan([enhanced(tmp_path / "a.dcm")])
     path = write_labels(LABELS, scan, tmp_path / "out", CLASSES, dicom_seg=True)
     assert np.array_equal(read_labels(path, scan, CLASSES), LABELS) and is_untouched(path)
+    assert not read_labels(
+        write_labels(0 * LABELS, scan, tmp_path / "out", CLASSES, dicom_seg=True), scan, CLASSES
+    ).any()
 
 
 @pytest.mark.filterwarnings("ignore")

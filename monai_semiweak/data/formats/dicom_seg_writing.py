@@ -54,6 +54,7 @@ def write(labels: np.ndarray, like: Scan, path: Path, classes: Classes) -> None:
                 manufacturer_model_name=_MAKER,
                 software_versions=__version__,
                 device_serial_number="none",
+                omit_empty_frames=bool(numbers.any()),  # a SEG needs at least one
                 specific_character_set="ISO_IR 192",
             )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
