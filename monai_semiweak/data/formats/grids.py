@@ -111,6 +111,7 @@ def _paired_by_index(scan: Scan, like: Scan, by_index: bool) -> bool:
     """Whether grids of one shape are the same, though their headers do not say so."""
     if _is_picture(scan) != _is_picture(like):
         # A single slice has rows and columns, as a picture has.
+        by_index = by_index or np.allclose(scan.affine, like.affine)  # as we write the labels of a stack of pictures
         return not _is_turned(like) and (by_index or scan.shape[2] == 1 or not (_placed(scan) or _placed(like)))
     has_no_axes = any(one.source and ending(one.source) in GIPL for one in (scan, like))
     return by_index or (has_no_axes and _same_spacing(scan, like) and _same_origin(scan, like))

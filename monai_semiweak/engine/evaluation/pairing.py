@@ -83,11 +83,12 @@ def pair_up(predictions: Path, truth: Path, classes: Mapping[str, int] | None, s
     pairs = _listed_pairs(manifest, None if whole else files, settings, predicted) if manifest else []
     if not (whole and pairs):
         listed = {pair.truth.resolve() for pair in pairs}
+        listed |= {file.resolve() for entry in (manifest.cases if manifest else {}).values() for file in entry.image}
         own = _for_any_file(manifest).model_copy(update=settings.model_dump(exclude_none=True))
         stems = _by_case((split_ending(file)[0], file) for file in files if file.resolve() not in listed)
         pairs += [Pair(case, predicted.get(case, _NONE), file, own) for case, file in stems.items()]
     if not pairs:
-        raise InputError(f"{truth} holds no label files. Give a label file, a folder of them, or a dataset.")
+        raise InputError(f"{truth} holds no outlines. Give a label file, a folder of them, or a dataset with masks.")
     _by_case((pair.case, pair.truth) for pair in pairs)
     if predictions.is_file() and files == [truth]:
         pairs = [replace(pair, prediction=predictions) for pair in pairs]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from monai_semiweak.data.formats import write_labels
 from monai_semiweak.data.layouts import scans_in
 from monai_semiweak.engine.evaluation import evaluate
 
@@ -77,7 +78,7 @@ SLICES = [
 
 
 @pytest.mark.parametrize(("image", "mask"), SLICES)
-def test_slices_share_a_patient_and_with_a_spacing_a_volume(folder, image, mask):
+def test_slices_share_a_patient_and_with_a_spacing_a_volume(folder, tmp_path, image, mask):
     write_slices(folder, image, mask, masked=(1, 7))
     folder.draft()
     patients = [case.patient for case in folder.open().cases]
@@ -90,6 +91,9 @@ def test_slices_share_a_patient_and_with_a_spacing_a_volume(folder, image, mask)
     scan, annotation = folder.open().cases[0].load()
     assert scan.spacing.tolist() == [0.5, 0.5, 2] and not folder.open().unused
     assert np.array_equal(annotation.index, folder.painted(1, 7, elsewhere=3))
+    for name in ("case01", "case02"):
+        write_labels(folder.truth, scan, tmp_path / "predicted" / name, folder.open().classes)
+    assert evaluate(tmp_path / "predicted", folder.path).mean_dice == 1
 
 
 def test_numbered_pictures_of_different_people_stay_apart(folder):
