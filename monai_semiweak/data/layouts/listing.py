@@ -21,7 +21,9 @@ _LABEL = (
 )
 _ROLES = {"scribbles": r"scribbles?", "mask": _LABEL, "image": r"images?|imgs?|volumes?|scans?"}
 _HELD_OUT = re.compile(r"(images|labels)ts|test(s|ing)?([-_ ].*)?|.*[-_ ]test|pred(s|ictions?)?", re.IGNORECASE)
-_OUR_FILES = re.compile(r"manifest\.(ya?ml|json)|(dataset|recipe)\.json|cases\.csv|review\.html|.*-scores(-\d+)?\.csv")
+_OUR_FILES = re.compile(
+    r"manifest\.(ya?ml|json)|(dataset|recipe)\.json|cases(\.earlier)?\.csv|review\.html|.*-scores(-\d+)?\.csv"
+)
 _SHOWN = 5
 
 

@@ -6,21 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from monai_semiweak.data.dataset import Case, Classes
 from monai_semiweak.data.formats import (
     is_image,
     is_segmentation,
     list_images,
-    read_label_map,
-    segment_names,
     split_ending,
 )
 from monai_semiweak.data.formats.files import is_rtstruct
-from monai_semiweak.data.formats.folders import is_picture, is_stack
-from monai_semiweak.data.formats.guards import reading
-from monai_semiweak.data.formats.images import format_module, read_file
+from monai_semiweak.data.formats.folders import is_stack
 from monai_semiweak.data.layouts import MANIFEST_NAMES, find_layout
 from monai_semiweak.data.layouts.corrected import is_marked
 from monai_semiweak.data.layouts.dataset_json import BY_INDEX, read_label_names
@@ -30,11 +24,11 @@ from monai_semiweak.data.manifest.assemble import assemble, cine_of
 from monai_semiweak.data.manifest.classes import class_number, numbered
 from monai_semiweak.data.manifest.document import read_document
 from monai_semiweak.data.manifest.entry import MaskSettings
+from monai_semiweak.engine.evaluation.values import values_in
 from monai_semiweak.errors import InputError
 
 _LEVELS = 3  # the truth's folder, and two above it
 _NONE = Path()  # the prediction of a truth that has none
-_MAX_UNNAMED = 500  # classes; the largest atlases have a few hundred
 
 
 @dataclass(frozen=True)
@@ -100,7 +94,9 @@ def pair_up(predictions: Path, truth: Path, classes: Mapping[str, int] | None, s
             f"{abridged(missing)}. Predict every case; a prediction has its truth's name, with any ending."
         )
     ignored = {value for pair in pairs for value in pair.settings.unannotated or []}
-    named = classes or (manifest.classes if manifest else _values_in(pairs, ignored))
+    named = classes or (
+        manifest.classes if manifest else values_in([(pair.prediction, pair.truth) for pair in pairs], ignored)
+    )
     named = {name: value for name, value in named.items() if value not in ignored}
     known = numbered(named, background=manifest.background if manifest and not classes else True)
     if known.values[0] in ignored or not known.foreground:
@@ -199,54 +195,3 @@ def _read_description(path: Path) -> Manifest | None:
             f"{error}\nTo score label files without {path.name}, name their classes with --class."
         ) from error
     return found[0] if found else None
-
-
-def is_cine(path: Path) -> bool:
-    if is_picture(path) or is_segmentation(path):
-        return False
-    with reading(path):
-        return format_module(path).count_channels(path) > 1
-
-
-def _counts(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """A label file's values and how often each occurs. Runs of one value are long, so only their starts are sorted."""
-    voxels = (read_file(path) if is_cine(path) else read_label_map(path)).voxels.ravel("K")
-    starts = np.append(0, np.flatnonzero(voxels[1:] != voxels[:-1]) + 1)
-    values, which = np.unique(voxels[starts], return_inverse=True)
-    return np.rint(values).astype(int), np.bincount(which, np.diff(starts, append=len(voxels)))
-
-
-def _values_in(pairs: Sequence[Pair], ignored: set[int]) -> dict[str, int]:
-    """Each value in the files as a class. One that looks like a mark for unannotated voxels is refused."""
-    names: dict[int, str] = {}
-    segments: dict[int, str] = {}
-    predicted: set[int] = set()
-    doubtful: dict[int, Path] = {}
-    for pair in pairs:
-        predicted.update(_counts(pair.prediction)[0].tolist())
-        if is_rtstruct(pair.truth):
-            raise InputError(f"{pair.truth} has names but no values. Give each class, as in --class liver=1.")
-        values, counts = _counts(pair.truth)
-        for name, value in segment_names(pair.truth).items():
-            # A plain label map has only values to go by, and Slicer gives them out in the order of drawing.
-            if segments.setdefault(value, name).casefold() != name.casefold() and not is_segmentation(pair.prediction):
-                raise InputError(
-                    f"the value {value} is {name!r} in {pair.truth}, but {segments[value]!r} in an earlier truth. "
-                    f'Give each class with its value in the predictions, as in --class "{name}={value}".'
-                )
-        names |= segments
-        for value, share in zip(values.tolist(), counts / counts.sum()):
-            names.setdefault(value, str(value))
-            if value < 0 or value == 255 or share > 0.5:
-                doubtful.setdefault(value, pair.truth)
-        if len(names.keys() | predicted) > _MAX_UNNAMED:
-            raise InputError(
-                f"{pair.prediction} and {pair.truth} bring the label values to over {_MAX_UNNAMED}. "
-                "Give label maps, not images; or name the classes, as in --class lesion=1."
-            )
-    for value in doubtful.keys() - predicted - ignored - {0}:
-        raise InputError(
-            f"{doubtful[value]} holds the value {value}, which no prediction does. If it means unannotated, add "
-            f"--ignore {value}. If it is a class, name the classes, as in --class lesion={value}."
-        )
-    return {names.get(value, str(value)): value for value in (names.keys() | predicted) - {0}}

@@ -29,7 +29,8 @@ from monai_semiweak.data.manifest.entry import MaskSettings
 from monai_semiweak.data.manifest.masks import annotated_part
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine import metrics
-from monai_semiweak.engine.evaluation.pairing import Pair, Pairing, is_cine, pair_up
+from monai_semiweak.engine.evaluation.pairing import Pair, Pairing, pair_up
+from monai_semiweak.engine.evaluation.values import is_cine
 from monai_semiweak.errors import InputError
 from monai_semiweak.spreadsheet import spreadsheet_cell
 

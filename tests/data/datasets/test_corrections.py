@@ -1,5 +1,7 @@
 """From a prediction that someone has mended to annotation. Only what they changed may count."""
 
+from pathlib import Path
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -98,6 +100,16 @@ def test_in_version_2_only_the_case_s_own_slices_vouch(study):
     save(study.mended, study.predicted["b"])
     checked = {"image": "b.nii", "corrections": {"file": case["mask"], "checked": [0]}}
     assert np.array_equal(study.manifest({"b": checked}).annotations()["b"].index, study.painted(0, 6, 9, elsewhere=3))
+
+
+def test_the_documented_manifest(study):
+    page = (Path(__file__).parents[3] / "docs" / "correcting.md").read_text(encoding="utf-8")
+    example = page.partition("```yaml")[2].partition("```")[0]
+    study.text("manifest.yaml", example.replace(".nii.gz", ".nii"))
+    save(study.mended, study.predicted["a"])
+    found = study.annotations()
+    assert np.array_equal(found["a"].index, study.painted(6, 7, 9, elsewhere=3))
+    assert np.flatnonzero(found["b"].drawn.any((0, 1))).tolist() == [3, 4]
 
 
 def test_a_correction_without_its_original_is_refused(study):

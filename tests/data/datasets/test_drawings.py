@@ -198,16 +198,23 @@ def item(**tags):
     return content
 
 
-def series(folder, name, space):
+def series(folder, name, space, time=0):
     """Turned by 90 degrees, with the liver and the tumour of `folder.truth`."""
     for k in range(16):
         size = {"Rows": 24, "Columns": 24, "SamplesPerPixel": 1, "PhotometricInterpretation": "MONOCHROME2"}
         bits = {"BitsAllocated": 16, "BitsStored": 16, "HighBit": 15, "PixelRepresentation": 1}
         place = {"ImagePositionPatient": [5, -7, 3 + k], "ImageOrientationPatient": [0, 1, 0, -1, 0, 0]}
         own = {"SeriesInstanceUID": f"{space}.1", "FrameOfReferenceUID": space, "PixelSpacing": [0.8, 0.9]}
-        pixels = folder.image[..., k].T.astype("<i2").tobytes()
+        own["TriggerTime"] = time
+        pixels = (folder.image[..., k].T + time).astype("<i2").tobytes()
         dicom(
-            folder.file(f"{name}/{k}.dcm"), pydicom.uid.CTImageStorage, **size, **bits, **place, **own, PixelData=pixels
+            folder.file(f"{name}/{time}_{k}.dcm"),
+            pydicom.uid.CTImageStorage,
+            **size,
+            **bits,
+            **place,
+            **own,
+            PixelData=pixels,
         )
     return sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder.path / name)))
 
@@ -260,3 +267,16 @@ def test_an_rtstruct_of_another_series_or_with_an_empty_structure_is_refused(fol
     assert "another series" in folder.manifest(case, slices="all").refusal()
     rtstruct(folder.file("RS.dcm"), image, "1.2.3", {"liver": STRUCTURES["Liver"], "tumour": []})
     assert "no segment for tumour" in folder.refusal()
+
+
+def test_a_frame_of_a_dicom_cine(folder):
+    truth = sitk.GetImageFromArray(folder.truth.T)
+    truth.CopyInformation(series(folder, "p1/cine", "1.2.3"))
+    sitk.WriteImage(truth, folder.file("p1/cine_frame1_mask.nii"))
+    series(folder, "../later", "1.2.3", 400)
+    for file in sorted((folder.path.parent / "later").iterdir()):
+        file.rename(folder.path / "p1/cine" / file.name)
+    folder.draft("--slices", "all", "--first-frame", "0")
+    scan, annotation = folder.open().cases[0].load()
+    assert np.array_equal(annotation.index, folder.truth)
+    assert np.array_equal(scan.voxels[0], (folder.image + 400).astype(int))

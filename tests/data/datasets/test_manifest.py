@@ -30,6 +30,7 @@ def documented(folder):
         folder.volume(f"images/{name}.nii.gz")
         folder.volume(f"labels/{name}.nii.gz", folder.truth)
         folder.volume(f"slices/{name}.nii.gz", folder.painted(6, 10))
+    folder.volume("a/liver.nii.gz", folder.truth), folder.volume("a/gtv.nii.gz", folder.truth // 2)
     scribbles = np.zeros_like(folder.truth)
     scribbles[:, 12, 7] = np.array([9, 1, 2])[folder.truth[:, 12, 7]]
     folder.volume("scribbles/a.nii.gz", scribbles)

@@ -6,6 +6,7 @@ from PIL import Image
 
 from monai_semiweak.data.formats import write_labels
 from monai_semiweak.data.layouts import scans_in
+from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.engine.evaluation import evaluate
 
 
@@ -51,6 +52,17 @@ def test_structures_that_are_not_among_the_classes_are_left_out_for_good(folder)
     assert "not among the classes: body" in folder.draft("--slices", "all", "--classes", "liver")
     assert "no new files" in folder.draft("--update") and not folder.check().warnings
     assert np.array_equal(folder.annotations()["a_ct"].index, folder.truth.clip(0, 1))
+
+
+def test_a_structure_s_file_may_come_later(folder):
+    for case in "ab":
+        folder.volume(f"{case}/ct.nii")
+    folder.volume("a/masks/liver.nii", (folder.truth == 1).astype(np.uint8))
+    for name, value in ("b/masks/tumour", 2), ("a/masks/cyst", 9), ("b/masks/liver", 1):
+        folder.volume(f"{name}.nii", (folder.truth == value).astype(np.uint8))
+        folder.draft("--update", "--slices", "all")
+    cases = Manifest.load(folder.path / "manifest.yaml").cases
+    assert [entry.not_annotated for entry in cases.values()] == [["tumour"], ["cyst"]]
 
 
 def test_two_raters_are_not_two_structures(folder):

@@ -24,11 +24,18 @@ def count_frames(entries: Mapping[str, Entry], numbered: Mapping[str, Frames], c
         return {}
     single = {name: e.image[0] for name, e in entries.items() if len(e.image) == 1 and not is_picture(e.image[0])}
     counts = {name: _fourth_axis(image) for name, image in single.items() if image.is_file()}
+    series = {name: image for name, image in single.items() if image.is_dir()}
+    # Only all its slices tell whether a DICOM series is one, so the first series speaks for the others.
+    if series and read_file(next(iter(series.values()))).fourth_axis == "frames":
+        counts |= {name: len(read_file(image).voxels) for name, image in series.items()}
     several = {name: count for name, count in counts.items() if count > 1}
     masks = [_fourth_axis(mask) for name in several if (mask := entries[name].mask) and not is_segmentation(mask)]
     by_masks = any(numbered.values()) or max(masks, default=1) > 1
     by_scans = (
-        channels == 1 or len(several) < len(counts) or (not masks and max(several.values(), default=0) > MAX_CHANNELS)
+        channels == 1
+        or not several.keys().isdisjoint(series)
+        or len(several) < len(counts)
+        or (not masks and max(several.values(), default=0) > MAX_CHANNELS)
     )
     if not (by_masks or by_scans):
         return {}

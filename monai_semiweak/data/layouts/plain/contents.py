@@ -33,6 +33,7 @@ class Contents:
         shapes: the names on its polygons, boxes and points.
         volume: whether its mask may have several slices.
         painted: whether only a few of them seem painted.
+        solid: whether it has paint, and looks like anatomy instead.
         block: whether nothing shows the axis of those that are.
     """
 
@@ -41,6 +42,7 @@ class Contents:
     shapes: list[str] = field(default_factory=list)
     volume: bool = False
     painted: bool = False
+    solid: bool = False
     block: bool = False
 
 
@@ -82,6 +84,7 @@ def _add_file(found: Contents, file: Path, entry: Entry) -> None:
         found.volume = not _is_flat(entry) if names else min(labels.shape) > 1  # a segmentation may be cropped
         if min(labels.shape) > 1:
             found.painted = bool(looks_painted(voxels, voxels > 0, labels.spacing))
+            found.solid = not found.painted and bool(voxels.any())
             try:
                 find_slices(voxels > 0, labels.spacing)
             except InputError:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from monai_semiweak.atomic import write_text
 from monai_semiweak.data.formats import is_image
-from monai_semiweak.data.formats.folders import is_stack, pictures_of
 from monai_semiweak.data.formats.images import is_grey, read_scan
 from monai_semiweak.data.layouts.detect import own_layout
 from monai_semiweak.data.layouts.listing import Listing, abridged, plain, short
 from monai_semiweak.data.layouts.plain.answers import Answers
 from monai_semiweak.data.layouts.plain.cases import Found, find_cases, unpaired
 from monai_semiweak.data.layouts.plain.corrections import Corrections
+from monai_semiweak.data.layouts.plain.merging import merge, parts_of
 from monai_semiweak.data.layouts.plain.settings import settle
 from monai_semiweak.data.layouts.unused import files_of, unused_files
 from monai_semiweak.data.manifest import Entry, Manifest
@@ -70,7 +70,7 @@ def draft_manifest(folder: Path, file: Path, answers: Answers) -> Draft:
 
     corrections = Corrections(folder, answers.corrections, manifest.predictions)
     left_out, used = set(map(plain, manifest.left_out)), files_of(manifest)
-    scans = {plain(file) for entry in manifest.cases.values() for image in entry.image for file in _parts(image)}
+    scans = {plain(file) for entry in manifest.cases.values() for image in entry.image for file in parts_of(image)}
     listing = Listing().add(folder, without=left_out | (used - scans - {path.parent for path in used}))
     predicted = corrections.among(path for path in listing.images if path not in used)
     taken = {path.resolve() for path in used | left_out}
@@ -88,7 +88,7 @@ def draft_manifest(folder: Path, file: Path, answers: Answers) -> Draft:
 
     count = len(manifest.cases)
     corrected = corrections.take_over_masks(manifest) if start else []
-    corrected += _merge(manifest, found, corrections if start else None)
+    corrected += merge(manifest, found, corrections if start else None)
     names, unknown = corrections.add(
         manifest, {*predicted, *found.orphans} if corrections.predictions.originals else predicted
     )
@@ -102,10 +102,6 @@ def draft_manifest(folder: Path, file: Path, answers: Answers) -> Draft:
     nearby = corrections.predictions.folders
     draft.notes += unused_files(manifest, file if file.parent == folder else folder, nearby, remedy=False)
     return draft
-
-
-def _parts(image: Path) -> list[Path]:
-    return [image, *pictures_of(image)] if is_stack(image) else [image]
 
 
 def _without(entry: Entry, files: set[Path]) -> Entry:
@@ -127,49 +123,6 @@ def _leave_out_removed(draft: Draft) -> None:
             draft.manifest.left_out = [*draft.manifest.left_out, *removed]
             names = abridged([short(file, draft.file.parent) for file in removed])
             draft.notes.append(f"What you removed from the manifest stays out, and is listed under left_out: {names}.")
-
-
-def _merge(manifest: Manifest, found: Found, corrections: Corrections | None) -> list[str]:
-    """Adds what `manifest` lacks, and changes nothing else. Returns the cases whose new mask began as a prediction."""
-    by_image = {
-        (plain(file), entry.frame): name
-        for name, entry in manifest.cases.items()
-        for image in entry.image
-        for file in _parts(image)
-    }
-    used, with_frames = files_of(manifest), {image for image, frame in by_image if frame is not None}
-    corrected = []
-    for name, new in found.entries.items():
-        image, labels = plain(new.image[0]), [file for file in new.files() if file not in new.image]
-        if (known := by_image.get((image, new.frame))) is None:
-            if image in with_frames and all(plain(file) in used for file in labels):
-                continue
-            if name in manifest.cases:
-                if manifest.cases[name].image[0].exists():
-                    raise InputError(f"{manifest.cases[name].image[0]} and {image} are both called {name}. Rename one.")
-                manifest.cases[name].image = new.image  # it was moved or converted
-            else:
-                manifest.cases[name] = Entry(image=new.image, frame=new.frame, patient=new.patient)
-                manifest.validation = [*manifest.validation, *[name] * (name in found.validation)]
-        entry = manifest.cases[name := known or name]
-        if new.mask and (plain(new.mask) not in used or new.frame is not None) and not _has(entry, new.mask):
-            if corrections and (originals := corrections.copied(manifest, name, new.mask)):
-                corrections.attach(manifest, name, new.mask, originals)
-                corrected.append(name)
-            elif not (entry.structures or (entry.mask and (entry.mask.exists() or is_stack(entry.mask)))):
-                entry.mask = new.mask
-        if not entry.mask:
-            added = {key: file for key, file in new.structures.items() if key not in entry.structures}
-            entry.structures = entry.structures | added
-        entry.scribbles = entry.scribbles or new.scribbles
-        entry.markups = [*entry.markups, *(one for one in new.markups if plain(one.file) not in used)]
-    if found.coco:
-        manifest.tables = manifest.tables.model_copy(update={"coco": [*(manifest.tables.coco or []), *found.coco]})
-    return corrected
-
-
-def _has(entry: Entry, file: Path) -> bool:
-    return plain(file) in map(plain, entry.files())
 
 
 def _channels(entries: list[Entry], answers: Answers) -> list[str]:

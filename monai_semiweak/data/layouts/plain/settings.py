@@ -8,19 +8,12 @@ from copy import deepcopy
 from monai_semiweak.data.layouts.listing import abridged
 from monai_semiweak.data.layouts.plain.answers import Answers, items_of
 from monai_semiweak.data.layouts.plain.contents import Contents, survey
+from monai_semiweak.data.layouts.plain.extent import state_slices
 from monai_semiweak.data.layouts.plain.naming import Naming, named_as
 from monai_semiweak.data.manifest import Entry, Manifest
 from monai_semiweak.data.manifest.classes import class_number, numbered
 from monai_semiweak.data.manifest.coco import Coco
 from monai_semiweak.data.manifest.document import read_document
-from monai_semiweak.data.manifest.fields import AXES
-from monai_semiweak.data.manifest.schema import VERSION
-from monai_semiweak.log import counted
-
-_SLICES = (
-    "Was every slice of each mask outlined, so that an empty slice shows no structure (all)?\n"
-    "Or were only some, so that only the slices with paint count (painted)?"
-)
 
 
 def settle(
@@ -31,12 +24,13 @@ def settle(
     if answers.alignment:
         manifest.alignment = "index" if answers.alignment == "index" else "position"
     contents = survey(manifest.cases)
+    known = set(manifest.classes)
     naming = _name_classes(manifest, contents, answers, notes, is_new)
-    _note_unlisted(manifest, contents, naming, notes)
+    _note_unlisted(manifest, contents, naming, known, notes)
     if answers.priority:
         classes = numbered(manifest.classes, manifest.background)
         manifest.priority = [classes.names[class_number(name, classes)] for name in items_of(answers.priority)]
-    return _state_slices(manifest, contents, answers, notes, sliced)
+    return state_slices(manifest, contents, answers, notes, sliced)
 
 
 def _name_classes(
@@ -83,7 +77,7 @@ def _name_classes(
         naming.classes["structure"] = 1
         notes.append("No mask shows a structure yet.")
     manifest.classes, manifest.scribble_background = naming.classes, naming.scribble_background
-    manifest.unannotated = naming.unannotated or (manifest.unannotated and None)
+    manifest.unannotated = naming.unannotated or None
     if naming != old:
         notes += _describe(naming, values, any(entry.scribbles for entry in manifest.cases.values()))
     manifest.segments = naming.segments or None
@@ -130,61 +124,22 @@ def _rename(manifest: Manifest, old: Naming, new: Naming) -> None:
         settings.not_annotated = settings.not_annotated and renamed(settings.not_annotated)
 
 
-def _note_unlisted(manifest: Manifest, contents: Mapping[str, Contents], naming: Naming, notes: list[str]) -> None:
+def _note_unlisted(
+    manifest: Manifest, contents: Mapping[str, Contents], naming: Naming, known: set[str], notes: list[str]
+) -> None:
     """A structure with no file or no segment may only have been skipped, so it is not taught as absent."""
     classes, lacking = numbered(manifest.classes, manifest.background), []
     for name, entry in manifest.cases.items():
         if contents[name].segments and entry.label_files() and manifest.not_annotated is None and not entry.segments:
             listed = set(map(naming.class_of, contents[name].segments))
             missing = [classes.names[n] for n in classes.foreground if classes.names[n] not in listed]
-            if entry.not_annotated is None and missing:
-                entry.not_annotated = missing
+            if entry.not_annotated is not None:  # what its owner has said of the earlier classes stands
+                missing = [one for one in missing if one not in known and one not in entry.not_annotated]
+            if missing:
+                entry.not_annotated = [*(entry.not_annotated or []), *missing]
                 lacking.append(f"{name} ({abridged(missing, 3)})")
     if lacking:
         notes.append(
             f"Some cases have no mask or segment for a structure, which is taken to mean that nobody looked for it: "
             f"{abridged(lacking)}. If it is truly absent, give it an empty one."
         )
-
-
-def _state_slices(
-    manifest: Manifest, contents: Mapping[str, Contents], answers: Answers, notes: list[str], sliced: Collection[str]
-) -> list[str]:
-    entries = manifest.cases
-    open_cases = {
-        name: one
-        for name, one in contents.items()
-        if entries[name].slices is None and entries[name].mask or entries[name].structures
-    }
-    marks = set(manifest.unannotated or [])
-    unsaid = [name for name, one in open_cases.items() if one.volume and not one.values & marks]
-    blank = [name for name in sliced if name in open_cases and not contents[name].values]
-    slices = answers.slices or ("painted" if answers.axis else None)
-    if slices is None and manifest.slices is None and not manifest.tables.slices and (unsaid or blank):
-        slices = answers.ask(_SLICES, ("painted", "all"))
-        if not slices:
-            return ["--slices painted", "--slices all"] if manifest.version > 1 and unsaid else []
-    if slices:
-        manifest.version, manifest.slices = VERSION, "all" if slices == "all" else "painted"
-    blocks = [name for name in unsaid if contents[name].block]
-    if manifest.slices == "painted" and (blocks or answers.axis):
-        question = (
-            f"The paint in {abridged(blocks)} is a solid block, which does not show in which view it was drawn.\n"
-            "Along which axis of the file do its slices lie? For most scans, k is the view that they were taken in"
-        )
-        if not (axis := answers.axis or answers.ask(question, AXES)):
-            notes.append(question.partition("\n")[0])
-            return [f"--axis {axis}" for axis in reversed(AXES)]
-        manifest.slices = {next(name for name in AXES if name == axis): "painted"}
-    if slices:
-        notes.append(
-            "Every slice of a mask counts as outlined."
-            if slices == "all"
-            else "Only the slices that hold paint count as outlined."
-        )
-    if manifest.slices == "all" and (painted := [name for name in unsaid if contents[name].painted]):
-        notes.append(
-            f"{counted(len(painted), 'mask')} seem painted on a few slices only, and would teach that the others are "
-            f"empty: {abridged(painted)}. If that is so, run this again with --update --slices painted."
-        )
-    return []
