@@ -23,6 +23,8 @@ from monai_semiweak.label.viewing import LabelGrid, as_served, as_uploaded, thum
 from monai_semiweak.label.workspace import NOT_IN_FILE_NAMES, Workspace
 from monai_semiweak.log import logger
 
+_RENAME = "Rename this one in the Data module, and then press the Upload button beside Source Volume before you go on."
+
 
 @dataclass(frozen=True, eq=False)
 class Open:
@@ -88,17 +90,24 @@ class Desk:
                 "Sample, or tick Single File under Show Options as you add it."
             )
         if namesakes:
-            raise InputError(
-                f"Another scan is already called {name!r}. Rename this one in the Data module, and then press the "
-                "Upload button beside Source Volume before you go on."
-            )
+            raise InputError(f"Another scan is already called {name!r}. {_RENAME}")
         check_name(name)
         if not is_image(file):
             raise InputError(f"{name!r} is of no known format. Set Slicer's file extension to .nii.gz or .nrrd.")
-        with atomic(self.project.uploads / f"{name}{split_ending(file)[1].removeprefix('.seg')}") as partial:
+        path = self.project.uploads / f"{name}{split_ending(file)[1].removeprefix('.seg')}"
+        if path.exists() or name.casefold() in map(str.casefold, self.project.orphans()):
+            raise InputError(f"{name!r} is the name of a label on the server. {_RENAME}")
+        with atomic(path) as partial:
             shutil.copyfile(file, partial)
-        self.refresh().save()
-        self.openings.note(client, name, name, as_served(self.load(name)[0]), uploaded=True)
+        try:
+            self.refresh()
+            scan, _ = self.load(self.find(name))
+        except InputError:  # it would make every round fail
+            path.unlink()
+            self.refresh()
+            raise
+        self.project.save()
+        self.openings.note(client, name, name, as_served(scan), uploaded=True)
 
     def open(self, client: str, name: str) -> Open:
         """The scan that a request without outlines is about."""

@@ -40,9 +40,12 @@ class NextSlice(Strategy):
         if not (project := self.desk.refresh()).entries:
             return None
         cases, seed = {case.name: case for case in project.dataset.cases}, len(self.workspace.trained)
-        begun = [cases.pop(name) for name in project.annotated if name in cases]
-        new = [cases[name] for name in np.random.default_rng(seed).permutation(sorted(cases))[:MAX_SCANS]]
-        profiles = list(self._look(begun[:MAX_SCANS] + new))
+        names, annotated = np.random.default_rng(seed).permutation(sorted(cases)).tolist(), set(project.annotated)
+        begun = sorted(
+            (name for name in names if name in annotated), key=lambda name: not project.entries[name].overrides
+        )
+        new = [name for name in names if name not in annotated]
+        profiles = list(self._look([cases[name] for name in begun[:MAX_SCANS] + new[:MAX_SCANS]]))
         for one in rank(profiles, seed, shuffled=self.strategy == "random"):
             if (one.case, one.index) not in self._offered:
                 self._offered.add((one.case, one.index))

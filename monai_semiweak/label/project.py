@@ -83,6 +83,11 @@ class Project:
     def cases(self) -> dict[str, Case]:
         return {case.name: case for case in (*self.dataset.cases, *self.dataset.validation)}
 
+    def orphans(self) -> list[str]:
+        """The names under which something was submitted, and that no scan has now."""
+        submitted = self.workspace.annotation_file("_").parent.glob("[!.]*.nii.gz")
+        return sorted({split_ending(file)[0] for file in submitted} - set(self.keys.values()))
+
     def save(self) -> None:
         """So that every other command can be run on the workspace."""
         if self.entries:
@@ -142,7 +147,11 @@ class Project:
 
 def _keys(entries: dict[str, Entry], folder: Path) -> dict[str, str]:
     """A scan in the folder itself goes by its file's name, so that a manifest written later finds its submissions."""
-    stems = {case: split_ending(e.image[0])[0] for case, e in entries.items() if e.image[0].parent.resolve() == folder}
+    stems = {
+        case: split_ending(entry.image[0])[0]
+        for case, entry in entries.items()
+        if entry.frame is None and entry.image[0].parent.resolve() == folder
+    }
     uses = Counter([*stems.values(), *(case for case in entries if case not in stems)])
     keys = {case: stem for case, stem in stems.items() if uses[stem] == 1}
     taken = set(keys.values())

@@ -42,6 +42,8 @@ def serve(
             logger.info(
                 f"{counted(len(project.annotated), 'scan')} with annotation. The dataset's files are not changed."
             )
+        if orphans := project.orphans():
+            logger.warning(f"Warning: what was submitted for {', '.join(orphans)} is not used: no scan has that name.")
         address, port = listener.getsockname()[:2]
         if not ipaddress.ip_address(address).is_loopback:
             logger.warning("Warning: the server has no password. Whoever can reach this machine can read the scans.")

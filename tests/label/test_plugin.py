@@ -20,6 +20,7 @@ from monai_semiweak.errors import InputError
 
 pytest.importorskip("monailabel")
 import requests  # noqa: E402
+from monailabel.utils.async_tasks.utils import background_tasks  # noqa: E402
 
 from tests.label.plugin import Slicer, on_grid, refused  # noqa: E402
 
@@ -112,6 +113,23 @@ def test_the_advice_on_a_name_that_is_taken_works(serve, scans, case1, namesake,
     slicer.submit()
     assert_holds(slicer, "other", namesake, [7])
     assert not slicer.client.datastore()["objects"]["case1"]["labels"]
+
+
+def test_an_upload_inherits_no_labels_and_a_bad_one_is_not_kept(serve, scans, case1, namesake, make_scene, tmp_path):
+    make_scene(scans / "case2.nii.gz", "las", 1)
+    slicer = Slicer(serve(scans, "liver", "cyst"), tmp_path)
+    slicer.add_data(case1.path)
+    slicer.outline(7, case1.outlines)
+    slicer.submit()
+    case1.path.unlink()
+    slicer.add_data(namesake.path)
+    with refused("is the name of a label"):
+        slicer.upload()
+    slicer.connect(serve(scans, model=MODEL))
+    slicer.volume, slicer.name = sitk.Compose([slicer.volume, slicer.volume + 1]), "two channels"
+    with refused("2 channel(s)"):
+        slicer.upload()
+    assert sorted(path.name for path in scans.iterdir()) == ["case2.nii.gz", "semiweak"]
 
 
 def test_outlines_do_not_reach_a_namesake_on_the_next_projects_server(serve, scans, case1, namesake, tmp_path):
@@ -318,6 +336,13 @@ def test_slicer_shows_why_a_round_failed_until_one_succeeds(serve, scans, case1,
     assert "unknown method" not in slicer.info["name"] and slicer.info["train_stats"]["semiweak"]["models"] == 1
 
 
+def test_a_round_that_was_killed_is_shown_as_failed(serve, scans, case1, tmp_path, monkeypatch):
+    url = serve(scans, "liver", "cyst")
+    for status in "STOPPED", "ERROR":
+        monkeypatch.setitem(background_tasks, "train", [{"status": status, "end_ts": "2026-01-01 12:00:00"}])
+        assert ("lack of memory" in Slicer(url, tmp_path).info["name"]) == (status == "ERROR")
+
+
 def nnunet(folder, scene):
     for part in "imagesTr", "labelsTr":
         (folder / part).mkdir()
@@ -351,7 +376,9 @@ def test_a_datasets_annotation_is_shown_counts_and_is_never_overwritten(serve, s
     np.testing.assert_array_equal(annotation.index[annotation.drawn], truth[annotation.drawn])
     if served == ".":
         train_here(slicer).raise_for_status()
-        counted = re.search(r"liver +1 +([\d,]+)", (work / "models/001/private/train.log").read_text())[1]
+        log = (work / "models/001/private/train.log").read_text()
+        counted = re.search(r"liver +1 +([\d,]+)", log)[1]
+        assert "3 slices in all" in log
         assert int(counted.replace(",", "")) == np.count_nonzero(truth[..., [4, 7, 9]] == 2)
     assert contents(scans) == before
 

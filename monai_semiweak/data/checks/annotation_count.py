@@ -57,7 +57,8 @@ def _whole_slices(annotation: Annotation) -> int:
     said, axes = annotation.index != annotation.num_classes, range(annotation.index.ndim)
     if min(annotation.shape) == 1:
         return 0
-    return sum(int(said.all(tuple(other for other in axes if other != axis)).sum()) for axis in axes)
+    # A slice from the server has a gap under its dab.
+    return sum(int((said.mean(tuple(other for other in axes if other != axis)) > 0.98).sum()) for axis in axes)
 
 
 def _count_rows(annotation: Annotation) -> np.ndarray:

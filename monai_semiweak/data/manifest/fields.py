@@ -110,6 +110,13 @@ def _slice(value: Any) -> Any:
     return value
 
 
+def _one_kind(slices: list) -> list:
+    """With a decimal comma, [S 12,5] would be a position and slice 5."""
+    if len(set(map(type, slices))) > 1:
+        raise ValueError("numbers and positions are mixed")
+    return slices
+
+
 def _slices(example: str) -> WrapValidator:
     """A bare list means the last axis. A failed union would otherwise give one error for each of its members."""
 
@@ -120,7 +127,7 @@ def _slices(example: str) -> WrapValidator:
         except ValidationError:
             raise ValueError(
                 f"{value!r:.60} is not understood. Write {example}, counting from 0. "
-                "A slice may also be given by its position, as in S 12.5 mm."
+                "Or give all slices by their positions, with a decimal point, as in [S 12.5 mm]."
             ) from None
 
     return WrapValidator(validate)
@@ -130,14 +137,15 @@ File = Annotated[Path, AfterValidator(_found), PlainSerializer(_relative)]
 Index = Annotated[int, Field(ge=0)]
 _INDEX = TypeAdapter[int](Index)
 Slice = Annotated[int | str, BeforeValidator(_slice)]
+SliceList = Annotated[list[Slice], AfterValidator(_one_kind)]
 Position = Annotated[float, Field(gt=-1e9, lt=1e9)]
 Several = Annotated[list[T], BeforeValidator(_listed)]
 Slices = Annotated[
-    Literal["all", "painted"] | dict[Axis, list[Slice] | Literal["painted"]],
+    Literal["all", "painted"] | dict[Axis, SliceList | Literal["painted"]],
     _slices("all, painted, {k: painted}, [3, 17] or {i: [40], k: [3, 17]}"),
 ]
-Checked = Annotated[Literal["all"] | dict[Axis, list[Slice]], _slices("all, [3, 17] or {i: [40], k: [3, 17]}")]
+Checked = Annotated[Literal["all"] | dict[Axis, SliceList], _slices("all, [3, 17] or {i: [40], k: [3, 17]}")]
 Exhaustive = Annotated[
-    bool | Literal["all"] | dict[Axis, list[Slice] | Literal["marked"]],
+    bool | Literal["all"] | dict[Axis, SliceList | Literal["marked"]],
     _slices("true, false, all, {k: marked}, [3, 17] or {i: [40], k: [3, 17]}"),
 ]

@@ -66,7 +66,8 @@ def test_a_mask_that_is_painted_on_the_typed_slices_leaves_no_doubt(load):
 
 
 @pytest.mark.parametrize(
-    ("slices", "message"), [("[S 1 cm]", "not understood"), ("[R 1, A 2, S 0]", "no slice along k")]
+    ("slices", "message"),
+    [("[S 1 cm]", "not understood"), ("[S -2,5]", "decimal point"), ("[R 1, A 2, S 0]", "no slice along k")],
 )
 def test_a_position_that_is_mistyped_is_refused(load, slices, message):
     with pytest.raises(InputError, match=message):
