@@ -37,15 +37,16 @@ class Changes:
     @cached_property
     def islands(self) -> np.ndarray:
         """Whole pieces that were removed or relabelled. One click does that, with no look at each of their slices."""
-        changed, found = self.labels != self.original, np.zeros(self.labels.shape, bool)
+        original = self.original.T  # transposed, scipy walks the voxels in the order of their memory
+        changed, found = original != self.labels.T, np.zeros(original.shape, bool)
         for box in ndimage.find_objects(changed.view(np.uint8)):
             around = tuple(slice(max(part.start - 1, 0), part.stop + 1) for part in box)
-            pieces, _ = ndimage.label(self._structure(self.original[around]), np.ones((3, 3, 3)))
+            pieces, _ = ndimage.label(self._structure(original[around]), np.ones((3, 3, 3)))
             touched = set(np.unique(pieces[~changed[around]]).tolist())
             boxes = enumerate(ndimage.find_objects(pieces), 1)
             whole = [n for n, key in boxes if n not in touched and min(pieces[key].shape) > 2]
             found[around] = np.isin(pieces, whole)
-        return found
+        return found.T
 
     @cached_property
     def slices(self) -> dict[int, list[int]]:
@@ -78,7 +79,7 @@ class Changes:
         return {a: sorted({*indices} & {*occupied_slices(painted, a)}) for a, indices in self.slices.items()}
 
     def where(self, slices: dict[int, list[int]]) -> np.ndarray:
-        found = self.islands.copy()
+        found = self.islands.copy("K")
         for axis, indices in slices.items():
             np.moveaxis(found, axis, 0)[indices] = True
         return found
