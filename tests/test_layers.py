@@ -28,7 +28,8 @@ LAYERS = {
         {"checkpoint"},
         {"hardware"},
         {"plan"},
-        {"bundle_file", "metrics", "network", "precision", "run_folder", "weights"},
+        {"bundle_file", "encoder", "metrics", "network", "run_folder", "weights"},
+        {"precision"},
     ],
     "monai_semiweak.data": [
         {"checks", "simulate"},

@@ -28,7 +28,7 @@ class Stack:
 
     @classmethod
     def of(cls, scan: Scan, model: Model | None, axis: int | None) -> Stack:
-        preprocessing = model.plan.preprocessing if model else Preprocessing((Normalisation(),) * len(scan.voxels))
+        preprocessing = model.preprocess if model else Preprocessing((Normalisation(),) * len(scan.voxels))
         return cls(*preprocessing(scan), slice_axis(scan.shape, scan.spacing) if axis is None else axis)
 
     @property

@@ -12,10 +12,12 @@ from monai_semiweak.bundle.retraining import retrain
 from monai_semiweak.bundle.training import train
 from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.inference.components import RemoveStraysd
+from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.loading import load_model
 from monai_semiweak.engine.inference.prediction import FolderPredictor, predict, scans_for
 from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.inference.transforms import Preprocessd, RestoreLabelsd
+from monai_semiweak.engine.weights import load_weights
 
 __all__ = [
     "Choices",
@@ -30,8 +32,10 @@ __all__ = [
     "VolumeInferer",
     "choose_device",
     "export_bundle",
+    "freeze",
     "guard",
     "load_model",
+    "load_weights",
     "model_of",
     "predict",
     "prepare",

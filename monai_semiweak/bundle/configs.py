@@ -53,6 +53,10 @@ def train_config(plan: Plan, checksum: str) -> Config:
 def pipeline(plan: Plan, package: str, load: Config, *save: Config) -> Config:
     """From a file to its labels, with our own parts taken from `package`."""
     settings = plan.model_dump(mode="json")["preprocessing"] | {"volumes_only": plan.spatial_dims == 3}
+    if plan.encoder:
+        encoder = component(f"{_networks(package)}.Encoder", **plan.encoder.arguments(len(plan.channels)))
+        stored = component(f"{package}.load_weights", network=encoder, path="$@bundle_root + '/models/encoder.pth'")
+        settings["encoder"] = component(f"{package}.freeze", network=stored, device="@device")
     restore = [component(f"{package}.RestoreLabelsd", keys="pred")]
     if classes := plan.inference.one_piece:
         restore.append(component(f"{package}.RemoveStraysd", keys="pred", classes=list(classes)))
@@ -100,7 +104,7 @@ def training(plan: Plan) -> Config:
 
 
 def network_def(plan: Plan, package: str) -> Config:
-    network, package = plan.network, OUR_NETWORKS if package == OURS else package
+    network, package = plan.network, _networks(package)
     target = f"{package}.{network.name}" if network.is_ours else _target(network.name, networks.NETWORKS)
     definition = component(target, **network.all_arguments(plan.input_shape, len(plan.classes)))
     if network.head != "prototypes" or network.is_ours:
@@ -119,6 +123,10 @@ def compose(*steps: Config) -> Config:
 
 def references(*keys: str) -> dict[str, str]:
     return {key: f"@{key}" for key in keys}
+
+
+def _networks(package: str) -> str:
+    return OUR_NETWORKS if package == OURS else package
 
 
 def _header(checksum: str) -> Config:

@@ -4,11 +4,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import torch
+
 from monai_semiweak.atomic import write_text
 from monai_semiweak.bundle.files import FINDINGS, TEMPLATES, write_configs, write_description
 from monai_semiweak.bundle.guard import plan_checksum
 from monai_semiweak.bundle.standalone_configs import standalone_configs, standalone_scripts
-from monai_semiweak.engine.inference.loading import load_network, load_plan
+from monai_semiweak.engine.inference.loading import load_encoder, load_network, load_plan
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.weights import save_tensors, weights_of
 from monai_semiweak.errors import InputError
@@ -16,7 +18,7 @@ from monai_semiweak.errors import InputError
 
 def export_bundle(run: Path, out: Path) -> None:
     """To a new folder or `.zip`. It is written afresh from the plan and weights, so nothing else can slip in."""
-    plan, network = load_plan(run), load_network(run)
+    plan, network, encoder = load_plan(run), load_network(run), load_encoder(run)
     if out.exists():
         raise InputError(f"{out} exists; choose a new name")
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -28,7 +30,9 @@ def export_bundle(run: Path, out: Path) -> None:
         write_description(folder, plan, standalone=True)
         make_standalone(folder)
         save_tensors(weights_of(network), folder.weights)
-        write_text(folder.root / "LICENSE", TEMPLATES.get_template("LICENSE").render())
+        if encoder:
+            save_tensors(weights_of(encoder, torch.float16), folder.encoder)
+        write_text(folder.root / "LICENSE", TEMPLATES.get_template("LICENSE").render(plan=plan))
         # A licence has to travel with the weights.
         for licence in run.glob("LICENSE*"):
             shutil.copyfile(licence, folder.root / licence.name)

@@ -73,6 +73,8 @@ TEMPLATES.filters["plain"] = _plain
 def _metadata(plan: Plan, standalone: bool) -> dict[str, Any]:
     required = {name: version(name) for name in READERS} if standalone else {"monai_semiweak": __version__}
 
+    features = [f"encoder feature {number + 1}" for number in range(plan.features)]
+
     def tensor(kind: str, names: tuple[str, ...]) -> dict[str, Any]:
         return {
             "type": "image",
@@ -99,7 +101,7 @@ def _metadata(plan: Plan, standalone: bool) -> dict[str, Any]:
         "copyright": "Not stated",
         "intended_use": "Research only",
         "network_data_format": {
-            "inputs": {"image": tensor("magnitude", plan.channels) | {"modality": "n/a"}},
+            "inputs": {"image": tensor("magnitude", (*plan.channels, *features)) | {"modality": "n/a"}},
             "outputs": {"pred": tensor("segmentation", plan.classes.names)},
         },
     }

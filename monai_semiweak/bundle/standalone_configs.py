@@ -24,10 +24,10 @@ from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.inference.transforms import Preprocessd, RestoreLabelsd
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.weights import load_weights
-from monai_semiweak.networks import registry, with_prototypes
+from monai_semiweak.networks import Encoder, registry, with_prototypes
 
 PARTS = (
-    *(guard, require_plan, load_weights, freeze, with_prototypes, *registry.OURS.values()),
+    *(guard, require_plan, load_weights, freeze, Encoder, with_prototypes, *registry.OURS.values()),
     *(Preprocessd, VolumeInferer, RestoreLabelsd, RemoveStraysd),
     *(standalone.list_scans, standalone.require_scans, standalone.as_shown, standalone.SaveLabelsd),
 )

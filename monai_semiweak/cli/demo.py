@@ -23,7 +23,7 @@ def demo(out: Path | None, minutes: float) -> None:
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} is not empty; choose a new folder")
     data = write_phantoms(out / "data", "organs", cases=16, test_cases=6, slices=12)
-    run = train(data, out / "run", minutes=minutes, changes={"note": NOTE}).folder
+    run = train(data, out / "run", minutes=minutes, encoder="none", changes={"note": NOTE}).folder
 
     model = load_model(run.root)
     classes, scans, counts = model.plan.classes, scans_for(model, data / "imagesTs"), []

@@ -13,12 +13,16 @@ VERSION = 2
 
 @dataclass
 class Position:
-    """`stage_start` is in the budget's unit. It is None until the stage has taken its first step."""
+    """`stage_start` is in the budget's unit. It is None until the stage has taken its first step.
+
+    `preparation` is the seconds that a pretrained encoder took before the first step. The stages share the rest.
+    """
 
     stage: int = 0
     step: int = 0
     seconds: float = 0.0
     stage_start: float | None = None
+    preparation: float = 0.0
 
 
 @dataclass

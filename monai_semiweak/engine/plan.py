@@ -20,6 +20,7 @@ from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
+from monai_semiweak.engine.encoder import Encoding
 from monai_semiweak.engine.network import Network, unusable
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS, Method, Setup
@@ -134,6 +135,7 @@ class Plan(Settings):
     budget: Budget
     stages: tuple[Stage, ...] = Field(min_length=1)
     preprocessing: Preprocessing
+    encoder: Encoding | None = None
     sampling: Sampling
     transforms: tuple[Inert, ...] = ()
     strong: Strong = Strong()
@@ -204,8 +206,13 @@ class Plan(Settings):
         return {stage.method: options_of(stage.method, stage.options) for stage in self.stages}
 
     @property
+    def features(self) -> int:
+        """How many channels the encoder adds to a scan's own."""
+        return self.encoder.components if self.encoder else 0
+
+    @property
     def input_shape(self) -> tuple[int, ...]:
-        return len(self.channels), *self.sampling.patch
+        return len(self.channels) + self.features, *self.sampling.patch
 
     @property
     def inferer_arguments(self) -> dict[str, Any]:

@@ -17,6 +17,11 @@ class RunFolder:
         return self.root / "models" / "model.pt"
 
     @property
+    def encoder(self) -> Path:
+        """Not a `.pt`, which MONAI Label would offer as a model."""
+        return self.root / "models" / "encoder.pth"
+
+    @property
     def metrics(self) -> Path:
         return self.root / "metrics.csv"
 

@@ -20,7 +20,7 @@ class EuclideanPoints(Method):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         features = self.network.features(batch.image)[-1]
-        loss = self.loss(self.branch(features), batch.targets, batch.image, batch.inside)
+        loss = self.loss(self.branch(features), batch.targets, batch.intensities, batch.inside)
         return self.supervise(self.network.head(features), batch) | {"point_distance": self.weight * loss}
 
 

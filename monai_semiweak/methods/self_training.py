@@ -67,7 +67,7 @@ class SelfTraining(Method):
         losses = self.annotation_losses(probabilities[masks], batch.targets.candidates[masks])
         losses["pseudo_label"] = self.weight * (cross_entropy + self.setup.dice_weight * dice)
         if self.edges:
-            losses["edges"] = self.edges * edge_loss(probabilities, batch.image, batch.inside, batch.rng)
+            losses["edges"] = self.edges * edge_loss(probabilities, batch.intensities, batch.inside, batch.rng)
         return losses
 
 

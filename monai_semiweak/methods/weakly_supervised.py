@@ -40,5 +40,5 @@ class WeaklySupervised(Method):
         )
         return self.annotation_losses(probabilities, candidates) | {
             "presence": masked_mean(-(found + TINY).log(), batch.targets.present & (count < max(least, FEW_VOXELS))),
-            "edges": self.edges * edge_loss(probabilities, batch.image, batch.inside, batch.rng),
+            "edges": self.edges * edge_loss(probabilities, batch.intensities, batch.inside, batch.rng),
         }

@@ -1,6 +1,7 @@
 """Networks and heads, usable alone."""
 
 from monai_semiweak.networks.adapter import with_prototypes
+from monai_semiweak.networks.encoder import Encoder
 from monai_semiweak.networks.heads import PrototypeHead, make_head
 from monai_semiweak.networks.light_unet import LightUNet
 from monai_semiweak.networks.segmenter import Segmenter
@@ -12,6 +13,7 @@ __all__ = [
     "ClassificationHead",
     "DeepHeads",
     "EmbeddingHead",
+    "Encoder",
     "LightUNet",
     "PrototypeHead",
     "Segmenter",

@@ -72,6 +72,20 @@ def semiweak():
 
 
 @pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """A folder with a random DINOv2, as its publisher's library saves one."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 8, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 2, "image_size": 8}
+    model, folder = Dinov2Model(Dinov2Config(**sizes, mlp_ratio=2)), tmp_path_factory.mktemp("encoder")
+    for weight in model.parameters():
+        weight.data += 0.3 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def run_config():
     """Runs a config, and raises what the bundle raised, without MONAI's wrapping."""
 

@@ -61,7 +61,9 @@ def in_three_poses(image, folder):
     return folder
 
 
-def test_exports_give_the_labels_of_the_command_without_our_package(finished, ball_data, heart, semiweak, tmp_path):
+def test_exports_give_the_labels_of_the_command_without_our_package(
+    finished, ball_data, heart, semiweak, runs, tiny_encoder, tmp_path
+):
     balls = in_three_poses(nib.load(ball_data / "images/Mustermann8.nii"), tmp_path / "balls")
     pictures, retinas, rng = tmp_path / "pictures", tmp_path / "retinas", np.random.default_rng(0)
     pictures.mkdir(), retinas.mkdir()
@@ -74,6 +76,7 @@ def test_exports_give_the_labels_of_the_command_without_our_package(finished, ba
     sources = {
         "fresh": (finished.root, balls),
         "released": (RELEASED, balls),
+        "encoded": (runs.train("encoded run", encoder=tiny_encoder, steps=60).folder.root, balls),
         "colour": (untrained(tmp_path / "colour run", colour), pictures),
         "flattened": (untrained(tmp_path / "flattened run", flattened), retinas),
     }

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from monai_semiweak.data.dataset import Classes, Dataset
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.plan import Budget
 from monai_semiweak.engine.planning.fingerprint import fingerprint
+from monai_semiweak.engine.planning.intensities import normalisations
 from monai_semiweak.engine.planning.planner import make_plan
 from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.engine.training.fine_tuning import taking_over
@@ -223,3 +225,11 @@ def test_a_flattened_retina_is_never_turned_upside_down(options):
     assert plan.preprocessing.grid(np.eye(4), band.shape).axes == (2, 1, 0)  # rows, then columns
     assert plan.sampling.geometry.mirror_axes == plan.strong.flip_axes == plan.inference.mirror_axes == (1,)
     assert plan.sampling.geometry.rotation <= 10
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("noNorm", [51, 102, 255]), ("rescale_to_0_1", [0, 0.25, 1]), ("rgb_to_0_1", [0.2, 0.4, 1])]
+)
+def test_nnunets_channel_names_choose_the_scale(name, expected):
+    (normalise,) = normalisations(SimpleNamespace(channels=(name,)), [])
+    assert normalise(np.array([51, 102, 255], np.uint8)).tolist() == pytest.approx(expected)

@@ -17,6 +17,7 @@ class Batch:
         kinds: the kind of annotation that each patch was drawn for. Masks come first.
         rng: this step's random numbers. Torch's own generator is seeded for the step too.
         pseudo_labels: (B, C, *spatial), the previous stage's filtered probabilities, for methods that ask for them.
+        features: how many of the image's last channels are a pretrained encoder's.
     """
 
     image: Tensor
@@ -25,6 +26,12 @@ class Batch:
     kinds: tuple[Kind, ...]
     rng: np.random.Generator
     pseudo_labels: Tensor | None = None
+    features: int = 0
+
+    @property
+    def intensities(self) -> Tensor:
+        """The scan's own channels."""
+        return self.image[:, : self.image.shape[1] - self.features]
 
     @property
     def num_masks(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import mmap
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -20,12 +20,15 @@ from monai_semiweak import __version__
 from monai_semiweak.annotations import Annotation, Kind, Presence
 from monai_semiweak.atomic import atomic, write_text
 from monai_semiweak.data.dataset import Case
-from monai_semiweak.data.patches.preprocessing import Preprocessing
+from monai_semiweak.data.patches.preprocessing import Grid
+from monai_semiweak.data.scan import Scan
 
 ANCHORS_PER_CLASS = 128
 MAX_THREADS = 4  # Each holds one case in memory.
 # Whether boxes count as coarse masks, or the classes whose boxes do.
 Filled = bool | tuple[int, ...]
+# Such as a `Preprocessing`. Its `repr` must tell it from any that gives other images.
+Preprocess = Callable[[Scan], tuple[torch.Tensor, Grid]]
 
 
 class DiskArray(BaseModel, frozen=True):
@@ -89,14 +92,14 @@ class CachedCase:
 
 
 def cache_cases(
-    cases: Sequence[Case], preprocessing: Preprocessing, folder: Path, *, fill_boxes: Filled = False
+    cases: Sequence[Case], preprocessing: Preprocess, folder: Path, *, fill_boxes: Filled = False
 ) -> list[CachedCase]:
     prepare = partial(cache_case, preprocessing=preprocessing, folder=folder, fill_boxes=fill_boxes)
     with ThreadPoolExecutor(min(torch.get_num_threads(), MAX_THREADS)) as pool:
         return list(tqdm(pool.map(prepare, cases), "Preparing", len(cases), leave=False, disable=None))
 
 
-def cache_case(case: Case, preprocessing: Preprocessing, folder: Path, *, fill_boxes: Filled = False) -> CachedCase:
+def cache_case(case: Case, preprocessing: Preprocess, folder: Path, *, fill_boxes: Filled = False) -> CachedCase:
     """The case from the cache, prepared first unless its files and these settings are the same as last time."""
     identity = (__version__, case.name, case.signature or uuid.uuid4(), preprocessing, fill_boxes)
     path = folder / f"{hashlib.sha256(repr(identity).encode()).hexdigest()[:32]}.json"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from monai_semiweak.annotations import Kind, Region
 from monai_semiweak.annotations.coverage import regions_of
@@ -27,6 +28,8 @@ class Sampling:
         foreground: the share of patches that are centred near a structure rather than near any mark.
         mask_share: the share of a batch drawn for masks. By default every kind of annotation has the same.
         geometry, jitter: the weak augmentation.
+        feature_jitter: how far an encoder's features are scaled and shifted. They were computed without augmentation,
+            and would else be learned by heart.
     """
 
     patch: tuple[int, ...]
@@ -35,6 +38,7 @@ class Sampling:
     mask_share: float | None = None
     geometry: Geometry = Geometry()
     jitter: Jitter = Jitter()
+    feature_jitter: float = 0.5
 
     def __post_init__(self) -> None:
         if len(self.patch) not in (2, 3) or min(*self.patch, self.batch_size) < 1:
@@ -79,7 +83,8 @@ class Regions:
 class Sampler:
     """Batches that balance the given kinds of annotation (appendix C.5), each with at least one mask.
 
-    With `pseudo_labels`, only those cases are drawn from, and batches carry their probabilities.
+    With `pseudo_labels`, only those cases are drawn from, and batches carry their probabilities. `features` is the
+    number of channels that an encoder added to each case.
     """
 
     def __init__(
@@ -91,9 +96,10 @@ class Sampler:
         spacing: Sequence[float] = (1.0, 1.0, 1.0),
         background: bool = True,
         pseudo_labels: Mapping[CachedCase, PseudoLabel] | None = None,
+        features: int = 0,
         device: torch.device | str = "cpu",
     ) -> None:
-        self.sampling, self.pseudo_labels, self.device = sampling, pseudo_labels, device
+        self.sampling, self.pseudo_labels, self.features, self.device = sampling, pseudo_labels, features, device
         self.spacing = spacing[-len(sampling.patch) :]
         self.pools: dict[Kind, Anchors | Regions] = {
             Kind.MASK: Anchors({case: case.anchors for case in cases}, background, sampling.foreground)
@@ -122,7 +128,7 @@ class Sampler:
         warp = Warp(matrices, [annotation.shape for annotation in annotations], self.sampling.patch, self.device)
         image = warp.images([case.image[:, z] for case, z in zip(cases, layers)])
         targets, inside = warp.targets(annotations)
-        batch = Batch(jitter(image, self.sampling.jitter, rng), targets, inside, kinds, rng)
+        batch = Batch(self._jittered(image, rng), targets, inside, kinds, rng, features=self.features)
         if not self.pseudo_labels:
             return batch
         return replace(
@@ -132,8 +138,17 @@ class Sampler:
     def unaugmented(self) -> Sampler:
         """Draws at the same places, and at most mirrors."""
         plain = copy.copy(self)
-        plain.sampling = replace(self.sampling, geometry=replace(self.sampling.geometry, prob=0), jitter=Jitter())
+        plain.sampling = replace(
+            self.sampling, geometry=replace(self.sampling.geometry, prob=0), jitter=Jitter(), feature_jitter=0
+        )
         return plain
+
+    def _jittered(self, image: Tensor, rng: np.random.Generator) -> Tensor:
+        if not self.features:
+            return jitter(image, self.sampling.jitter, rng)
+        limit, (own, features) = self.sampling.feature_jitter, image.tensor_split([-self.features], 1)
+        shaken = jitter(features, Jitter(brightness=limit, shift=limit, shading=limit), rng)
+        return torch.cat([jitter(own, self.sampling.jitter, rng), shaken], 1)
 
     def _probabilities(self, case: CachedCase) -> np.ndarray:
         """Zeros for a case that there was no time to label."""

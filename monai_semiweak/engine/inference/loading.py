@@ -11,6 +11,7 @@ from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.weights import load_weights
 from monai_semiweak.errors import InputError
+from monai_semiweak.networks import Encoder
 from monai_semiweak.shipped import pretrained_bundles
 
 
@@ -27,8 +28,17 @@ def load_network(bundle: Path | str, network: nn.Module | None = None) -> nn.Mod
     return load_weights(network or load_plan(bundle).build_network(), RunFolder(Path(bundle)).weights)
 
 
+def load_encoder(bundle: Path | str) -> Encoder | None:
+    plan = load_plan(bundle)
+    return (
+        load_weights(plan.encoder.build(len(plan.channels)), RunFolder(Path(bundle)).encoder) if plan.encoder else None
+    )
+
+
 def load_model(bundle: Path | str, device: torch.device | str | None = None, network: nn.Module | None = None) -> Model:
     """`bundle` is a folder, or else the name of a pretrained model that comes with the package."""
     if not RunFolder(Path(bundle)).plan.is_file():
         bundle = pretrained_bundles().get(str(bundle), bundle)
-    return Model(load_plan(bundle), load_network(bundle, network), device, TrainingScans.load(bundle))
+    return Model(
+        load_plan(bundle), load_network(bundle, network), device, TrainingScans.load(bundle), load_encoder(bundle)
+    )

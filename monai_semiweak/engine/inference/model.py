@@ -11,11 +11,12 @@ from monai_semiweak.data.patches.preprocessing import Grid
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.inference.components import stray_pieces
+from monai_semiweak.engine.inference.encoding import with_features
 from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.review.training_scans import TrainingScans
 from monai_semiweak.engine.inference.sliding_window import VolumeInferer
 from monai_semiweak.engine.plan import Plan
-from monai_semiweak.networks import Segmenter
+from monai_semiweak.networks import Encoder, Segmenter
 
 
 class Prediction(NamedTuple):
@@ -40,15 +41,21 @@ class Model:
         network: nn.Module,
         device: torch.device | str | None = None,
         training_scans: TrainingScans | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
         self.plan, self.device, self.training_scans = plan, choose_device(device), training_scans
         self.network = freeze(network, self.device)
+        self.encoder = encoder.to(self.device) if encoder else None
         self.inferer = VolumeInferer(**plan.inferer_arguments)
 
     @cached_property
     def segmenter(self) -> Segmenter:
         """The network, with its feature maps within reach."""
         return self.plan.as_segmenter(self.network)
+
+    def preprocess(self, scan: Scan) -> tuple[Tensor, Grid]:
+        """The image that the network takes, with the encoder's features if it has one, and the way there and back."""
+        return with_features(self.plan.preprocessing, self.encoder)(scan)
 
     def probabilities(self, image: Tensor | np.ndarray) -> Tensor:
         """(C, D, H, W) in 255ths, from a preprocessed image."""
@@ -62,7 +69,7 @@ class Model:
 
     def predict(self, scan: Scan) -> Prediction:
         """Every door predicts a scan through this, so that a bundle's config can replace its steps."""
-        image, grid = self.plan.preprocessing(scan)
+        image, grid = self.preprocess(scan)
         probabilities = self.probabilities(image)
         return Prediction(self._likeliest(probabilities, grid), probabilities, image, grid)
 

@@ -13,7 +13,9 @@ from monai.utils import ImageMetaKey, TraceKeys
 
 from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.scan import Scan
+from monai_semiweak.engine.inference.encoding import with_features
 from monai_semiweak.errors import InputError
+from monai_semiweak.networks.encoder import Encoder
 
 
 class Preprocessd(MapTransform):
@@ -22,6 +24,7 @@ class Preprocessd(MapTransform):
     Args:
         normalisation: for each channel, the fields of a `Normalisation`.
         volumes_only: whether to refuse a single slice, as a 3D model must.
+        encoder: one whose features are added as further channels.
         geometry: the other fields of `Preprocessing`.
     """
 
@@ -30,10 +33,12 @@ class Preprocessd(MapTransform):
         keys: KeysCollection,
         normalisation: Sequence[Mapping[str, Any]],
         volumes_only: bool = False,
+        encoder: Encoder | None = None,
         **geometry: Any,
     ) -> None:
         super().__init__(keys)
-        self.preprocessing = Preprocessing(tuple(Normalisation(**one) for one in normalisation), **geometry)
+        preprocessing = Preprocessing(tuple(Normalisation(**one) for one in normalisation), **geometry)
+        self.preprocessing = with_features(preprocessing, encoder)
         self.volumes_only = volumes_only
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:

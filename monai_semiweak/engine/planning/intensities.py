@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from monai_semiweak.data.dataset import Dataset
-from monai_semiweak.data.patches.preprocessing import Normalisation, in_hounsfield_units
+from monai_semiweak.data.patches.preprocessing import NAMED_SCALES, Normalisation, in_hounsfield_units
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, best_annotated
 
 AIR = -1000
@@ -31,6 +31,9 @@ def suits(old: Normalisation, new: Normalisation) -> bool:
 
 
 def _normalisation(dataset: Dataset, channel: int, cases: Sequence[Fingerprint]) -> Normalisation:
+    for kind, name in NAMED_SCALES.items():
+        if dataset.channels[channel].casefold() == name:
+            return Normalisation(kind)
     samples = [case.intensities[channel].astype(np.float32) for case in cases]
     # Air gives CT away, whatever the channel is called.
     if dataset.channels[channel].casefold() == "ct" or any(np.mean(abs(one - AIR) < 50) > 0.1 for one in samples):

@@ -53,8 +53,7 @@ def make_plan(
     dims: int | None = None,
 ) -> Plan:
     """`dims` overrules the choice between a 2D and a 3D network."""
-    pace = STEPS_PER_MINUTE_IN_FLOAT32 if precision(device) is torch.float32 else STEPS_PER_MINUTE
-    steps = budget.steps or (budget.minutes or 0) * pace
+    steps = expected_steps(budget, device)
     batch_voxels, foreground = _batch_voxels(device, steps), dataset.classes.foreground
     patch_voxels = {own: batch_voxels / count for own, count in PATCHES_A_BATCH[device.type].items()}
 
@@ -140,6 +139,11 @@ def make_plan(
         ),
     )
     return plan.changed(mirroring(mirror_axes(cases, dataset.classes), dims))
+
+
+def expected_steps(budget: Budget, device: torch.device) -> float:
+    pace = STEPS_PER_MINUTE_IN_FLOAT32 if precision(device) is torch.float32 else STEPS_PER_MINUTE
+    return budget.steps or (budget.minutes or 0) * pace
 
 
 def largest_labelled_extent(cases: Sequence[Fingerprint]) -> np.ndarray:

@@ -19,6 +19,9 @@ BRIGHTNESS = {
     "nonzero": "the brightness of each scan is standardised, apart from its blank surroundings",
     "fixed": "values from {:.0f} to {:.0f} are seen, as in a CT window",
     "mixed": "CT is seen from {:.0f} to {:.0f} HU, and the brightness of other scans is standardised",
+    "none": "values are kept as they are",
+    "rescale": "each scan's values are brought to between 0 and 1",
+    "rgb": "values are divided by 255",
 }
 METHOD_WORDS = {"supervised": "learning from your annotation", "weakly_supervised": "learning from your annotation"}
 
@@ -33,7 +36,8 @@ def describe(plan: Plan, device: torch.device, in_pixels: bool = False) -> dict[
     folds = f", after as much again for {plan.folds}-fold cross-validation" * bool(plan.folds)
     return {
         "Model": f"a {plan.spatial_dims}D network ({plan.network.name}) that sees "
-        + ("one slice or picture at a time" if flat else "many slices at once"),
+        + ("one slice or picture at a time" if flat else "many slices at once")
+        + (f", helped by the pretrained encoder {plan.encoder.name}" if plan.encoder else ""),
         "Images": "; ".join([_resolution(plan, in_pixels), *dict.fromkeys(windows)]),
         "Examples": f"patches of {_times(sampling.patch)} {'pixels' if flat else 'voxels'}, "
         + ", ".join([f"{sampling.batch_size} at a time", *variations]),

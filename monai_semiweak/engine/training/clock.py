@@ -10,6 +10,12 @@ from monai_semiweak.engine.plan import Plan
 CLOSING_SHARE = 0.025
 
 
+def charge(position: Position, seconds: float) -> None:
+    """Count work that was done before the clock started."""
+    position.seconds += seconds
+    position.preparation += seconds * (position.step == 0)
+
+
 class Clock:
     def __init__(self, plan: Plan, position: Position) -> None:
         self.plan, self.position = plan, position
@@ -32,7 +38,8 @@ class Clock:
     @property
     def stage_end(self) -> float:
         budget, shares, stage = self.plan.budget, [stage.share for stage in self.plan.stages], self.position.stage
-        end = budget.total * sum(shares[: stage + 1]) / sum(shares)
+        start = 0 if budget.steps else min(self.position.preparation, budget.total)
+        end = start + (budget.total - start) * sum(shares[: stage + 1]) / sum(shares)
         if budget.steps:
             return min(max(round(end), stage + 1), budget.steps - (len(shares) - 1 - stage))
         return end * (1 - CLOSING_SHARE) - self.reserve

@@ -19,7 +19,9 @@ def taking_over(plan: Plan, source: Plan) -> Plan:
         raise InputError(
             f"the --init bundle takes {len(source.channels)} channels, but the data has {len(plan.channels)}"
         )
-    kept = source.model_dump(include={"sampling": True, "strong": True, "inference": {"window", "turns"}})
+    kept = source.model_dump(
+        include={"encoder": True, "sampling": True, "strong": True, "inference": {"window", "turns"}}
+    )
     kept["network"], kept["sampling"]["mask_share"] = (
         source.network.with_head(plan.network.head),
         plan.sampling.mask_share,

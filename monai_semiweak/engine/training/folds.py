@@ -16,7 +16,7 @@ from monai_semiweak.data.patches.cache import CachedCase
 from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.evaluation.accuracy import Accuracy
 from monai_semiweak.engine.evaluation.held_out import Comparison, HeldOut
-from monai_semiweak.engine.inference.loading import load_model
+from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.metrics import mean_dice
 from monai_semiweak.engine.plan import Plan
@@ -66,7 +66,7 @@ def cross_validate(
             fold.finished = True
             fold.save(own.checkpoint)
             shutil.rmtree(own.cache, ignore_errors=True)
-        model = load_model(own.root, device)
+        model = Model(load_plan(own.root), load_network(own.root), device, encoder=job.encoder)
         scores += _score(model, [case for case in drawn if case.patient in group])
         if model.plan.failures and UNDERTRAINED not in doubts:
             doubts.append(UNDERTRAINED)

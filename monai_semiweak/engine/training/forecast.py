@@ -11,7 +11,7 @@ from monai_semiweak.engine.precision import autocast
 def forecast_hours(plan: Plan, device: torch.device) -> float:
     """Roughly how long a budget in steps takes, from timing the network on a patch small enough to cost nothing."""
     small = plan.sampling.patch if device.type == "cuda" else tuple(min(size, 32) for size in plan.sampling.patch)
-    network, image = place(plan.build_network(), device), torch.zeros(1, len(plan.channels), *small, device=device)
+    network, image = place(plan.build_network(), device), torch.zeros(1, plan.input_shape[0], *small, device=device)
     for _ in range(2):
         start = time.monotonic()
         with autocast(device):

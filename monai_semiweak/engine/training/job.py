@@ -12,12 +12,15 @@ from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.splits import split_by_patient
 from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.planning.encoders import affordable_cases
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, fingerprint
 from monai_semiweak.engine.planning.summary import remarks
 from monai_semiweak.engine.training.fine_tuning import check_channel_order
 from monai_semiweak.engine.training.request import Request
 from monai_semiweak.engine.weights import Weights, weights_of
 from monai_semiweak.errors import InputError
+from monai_semiweak.log import counted
+from monai_semiweak.networks import Encoder
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Job:
     summary: str
     initial_weights: Weights | None
     fingerprints: Mapping[str, Fingerprint]
+    encoder: Encoder | None = None
 
     @property
     def in_pixels(self) -> bool:
@@ -69,6 +73,10 @@ def prepare_job(
         lines.append("Any score is too high if the --init bundle was trained on the patients who are scored.")
     weights = _weights_that_fit(request.init, plan) if request.init else None
     by_name = {case.name: found for case, found in zip(dataset.cases, fingerprints)}
+    if len(kept := affordable_cases(plan, by_name, device)) < len(by_name):
+        left_out = counted(len(by_name) - len(kept), "unlabelled scan")
+        lines.append(f"The budget leaves no time for the encoder to read {left_out}, which a longer run would use.")
+        dataset = replace(dataset, cases=tuple(case for case in dataset.cases if case.name in kept))
     if plan.folds and len({case.patient for case in dataset.cases if Kind.MASK in by_name[case.name].kinds}) < 2:
         raise InputError("cross-validation needs masks or slices of two patients or more; leave out --folds")
     return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights, by_name)
@@ -100,7 +108,9 @@ def _weights_that_fit(bundle: Path, plan: Plan) -> Weights:
     """All of a bundle's weights, but its head only for the same classes."""
     source = load_plan(bundle)
     check_channel_order(source.channels, plan.channels)
-    body, wanted = ((one.network.model_dump(exclude={"head"}), len(one.channels)) for one in (source, plan))
+    body, wanted = (
+        (one.network.model_dump(exclude={"head"}), one.input_shape[0], one.encoder) for one in (source, plan)
+    )
     if body != wanted:
         raise InputError(f"{bundle} has another network than the plan's, so --init cannot take its weights")
     weights = weights_of(load_network(bundle))

@@ -1,15 +1,18 @@
 """From what a user asked for to the plan that is run: a new one, a given one, or that of a run to resume."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from monai_semiweak.data.dataset import Dataset
+from monai_semiweak.engine.encoder import Encoding
 from monai_semiweak.engine.inference.loading import load_network, load_plan
 from monai_semiweak.engine.plan import Budget, Plan
+from monai_semiweak.engine.planning.encoders import planned_encoder, with_encoder
 from monai_semiweak.engine.planning.fingerprint import Fingerprint
 from monai_semiweak.engine.planning.networks import with_network
 from monai_semiweak.engine.planning.planner import make_plan
@@ -32,6 +35,7 @@ class Request(Settings):
         folds: of cross-validation, which takes half of the budget.
         dims: whether the network sees slices or volumes.
         network: a name, or a definition as in a MONAI config, instead of the planner's network.
+        encoder: a pretrained encoder's name or folder, or `none`, instead of the planner's choice.
         method_options: by method, laid over the options of each of its stages.
         preset: the thesis's settings for one of its experiments.
         plan: a plan to run as it is, instead of planning.
@@ -49,6 +53,7 @@ class Request(Settings):
     folds: int | None = Field(default=None, ge=2)
     dims: Literal[2, 3] | None = None
     network: str | dict[str, Any] | None = None
+    encoder: Annotated[str, BeforeValidator(os.fspath)] | None = None
     method_options: dict[str, dict[str, Any]] = {}
     preset: str | None = None
     plan: Path | None = None
@@ -66,6 +71,10 @@ class Request(Settings):
             raise InputError("--plan already says what to run; leave out --preset")
         if self.init and self.network:
             raise InputError("--init brings its own network; leave out --network")
+        if self.encoder and self.init and (self.encoder != "none" or load_plan(self.init).encoder):
+            raise InputError("--init brings its own encoder, or none; leave out --encoder")
+        if self.encoder not in (None, "none"):
+            Encoding.of(str(self.encoder))
         if self.network:
             _ = NETWORKS[self.definition.get("_target_", "")]
         if self.dims and self.dims != self.definition.get("spatial_dims", self.dims):
@@ -105,6 +114,10 @@ class Request(Settings):
             plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
         if self.init:
             plan = taking_over(plan, load_plan(self.init))
+        elif self.encoder:
+            plan = with_encoder(plan, self.encoder)
+        elif not self.preset:
+            plan = plan.changed({"encoder": planned_encoder(plan, cases, device)})
         depth = self.changes.get("preprocessing", {}).get("flatten_axis", plan.preprocessing.flatten_axis)
         if depth is not None and not (self.preset and Preset.named(self.preset).epochs):
             plan = keeping_depth(plan, cases, depth)
@@ -120,6 +133,8 @@ class Request(Settings):
                 raise InputError(f"this run has {name} {own}, not {value}; choose a new folder for that")
         if self.dims and plan.spatial_dims != self.dims:
             raise InputError(f"this run is {plan.spatial_dims}D, not {self.dims}D; choose a new folder for that")
+        if self.encoder:
+            plan = with_encoder(plan, self.encoder)
         budget = _final_share(self.budget, self.folds or plan.folds) if self.budget else plan.budget
         if self.method not in (None, plan.method):
             plan = with_method(plan, self.method, budget)

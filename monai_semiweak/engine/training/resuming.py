@@ -41,7 +41,8 @@ def continued(state: Checkpoint, plan: Plan) -> Checkpoint:
 
     def fixed(plan: Plan) -> object:
         begun = [stage.method for stage in plan.stages[: state.position.stage + 1]]
-        return plan.network, plan.preprocessing, plan.optimiser.name, plan.validation_share, plan.holdout_share, begun
+        shares = plan.validation_share, plan.holdout_share
+        return plan.network, plan.encoder, plan.preprocessing, plan.optimiser.name, shares, begun
 
     if [name.casefold() for name in plan.channels] != [name.casefold() for name in state.plan.channels]:
         raise InputError(
@@ -50,7 +51,7 @@ def continued(state: Checkpoint, plan: Plan) -> Checkpoint:
         )
     if fixed(plan) != fixed(state.plan):
         raise InputError(
-            "the network, preprocessing, optimiser, splits and begun stages cannot change within a run. "
+            "the network, encoder, preprocessing, optimiser, splits and begun stages cannot change within a run. "
             "Undo the edit to configs/plan.json, or start a new run with --plan"
         )
     position, old, new = state.position, state.plan.budget, plan.budget

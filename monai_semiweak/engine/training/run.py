@@ -1,8 +1,9 @@
 """Check the data, make a plan, and run it. Every door to training leads here."""
 
 import shutil
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from monai_semiweak.data.patches.cache import cache_cases
 from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.evaluation.accuracy import Accuracy
 from monai_semiweak.engine.evaluation.validation import Estimate, estimate
+from monai_semiweak.engine.inference.encoding import with_features
 from monai_semiweak.engine.inference.loading import load_plan
 from monai_semiweak.engine.inference.notices import say_failures
 from monai_semiweak.engine.inference.review.training_scans import TrainingScans
@@ -24,6 +26,8 @@ from monai_semiweak.engine.planning.amount import AnnotationAmount
 from monai_semiweak.engine.planning.summary import describe
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.training import distributed
+from monai_semiweak.engine.training.clock import charge
+from monai_semiweak.engine.training.encoders import encoder_for
 from monai_semiweak.engine.training.folder_lock import check_available, hold_folder
 from monai_semiweak.engine.training.folds import cross_validate
 from monai_semiweak.engine.training.job import Job, prepare_job
@@ -32,6 +36,7 @@ from monai_semiweak.engine.training.resuming import continued, starting_point
 from monai_semiweak.engine.training.stage_inputs import follow
 from monai_semiweak.engine.training.stages import Stages
 from monai_semiweak.engine.training.trainer import Handler
+from monai_semiweak.engine.weights import save_tensors, weights_of
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
 
@@ -90,11 +95,17 @@ def train(
         return distributed.share(result)
 
     job = prepare_job(data if isinstance(data, Dataset) else open_dataset(Path(data)), test, request, plan, device)
+    start = time.monotonic()
+    job = replace(job, encoder=encoder_for(job.plan, job.dataset.cases, request, folder, device))
+    encoding = time.monotonic() - start
     with hold_folder(folder, resume):
         _announce(job, device)
         if on_plan:
             on_plan(job.plan)
         state = starting_point(folder, job, resume)
+        if job.encoder:
+            save_tensors(weights_of(job.encoder, torch.float16), folder.encoder)
+            charge(state.position, encoding)
         if request.init:
             state.save(folder.checkpoint)  # So that resuming does not depend on the other bundle.
         publish(folder, job.plan)
@@ -134,12 +145,16 @@ def _run(
     stages: Callable[..., Stages],
 ) -> Result:
     plan, cache = job.plan, (cache or folder.cache).absolute()
-    cases = cache_cases(job.dataset.cases, plan.preprocessing, cache, fill_boxes=plan.fill_boxes)
+    preprocessing, start = with_features(plan.preprocessing, job.encoder), time.monotonic()
+    cases = cache_cases(job.dataset.cases, preprocessing, cache, fill_boxes=plan.fill_boxes)
     if not any(case.stored.anchors for case in cases):
         raise InputError(NOTHING_TO_START_FROM)
-    validation = cache_cases(job.dataset.validation[: plan.max_validation_cases], plan.preprocessing, cache)
+    validation = cache_cases(job.dataset.validation[: plan.max_validation_cases], preprocessing, cache)
+    if job.encoder:
+        charge(state.position, time.monotonic() - start)
     accuracy, worst = cross_validate(job, state, cases, folder, device, stages) if plan.folds else (None, [])
     model = stages(state, cases, validation, folder).train()
+    model.encoder = job.encoder
     (folder.root / Accuracy.PATH).unlink(missing_ok=True)
     scans = TrainingScans.of([case.traits for case in job.fingerprints.values()])
     for found in filter(None, (scans, AnnotationAmount.of(job.dataset, job.fingerprints), accuracy)):

@@ -39,6 +39,7 @@ class StageInputs:
             spacing=[value or 1.0 for value in plan.preprocessing.spacing],
             background=plan.classes.background,
             pseudo_labels=self.pseudo_labels,
+            features=plan.features,
             device=device,
         )
         trainer = StageTrainer(method, sampler, clock, device)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -94,7 +93,7 @@ class StageTrainer(Trainer):
 
     def _iteration(self, engine: Any, batchdata: Any) -> Any:
         if self.transforms:
-            batchdata = replace(batchdata, image=self.transforms(batchdata.image, batchdata.rng))
+            batchdata.intensities.copy_(self.transforms(batchdata.intensities, batchdata.rng))
         for group in self.optimizer.param_groups:
             group["lr"] = self.learning_rate
         if not self.method.training:

@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from scripts.atomic import atomic
+from scripts.engine.precision import Module
 from scripts.errors import InputError
 
 Weights = dict[str, Tensor]
 
 
-def weights_of(network: nn.Module) -> Weights:
-    copy = {"device": "cpu", "copy": True, "memory_format": torch.contiguous_format}
+def weights_of(network: nn.Module, dtype: torch.dtype | None = None) -> Weights:
+    copy = {"device": "cpu", "dtype": dtype, "copy": True, "memory_format": torch.contiguous_format}
     return {name: tensor.to(**copy) for name, tensor in network.state_dict().items()}
 
 
@@ -34,7 +35,7 @@ def load_tensors(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or holds more than weights; copy it again from its source") from error
 
 
-def load_weights(network: nn.Module, path: Path | str) -> nn.Module:
+def load_weights(network: Module, path: Path | str) -> Module:
     if not Path(path).is_file():
         raise InputError(f"there are no weights yet at {path}. Finish the training with `semiweak train --resume`")
     try:

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 MAX_MODEL_VOXELS = 2**30
 SLAB_VALUES = 2**26
 
-NormalisationKind = Literal["zscore", "nonzero", "fixed", "mixed"]
+NormalisationKind = Literal["zscore", "nonzero", "fixed", "mixed", "none", "rescale", "rgb"]
+# By kind, the channel name with which nnU-Net's layout asks for it.
+NAMED_SCALES: dict[NormalisationKind, str] = {"none": "nonorm", "rescale": "rescale_to_0_1", "rgb": "rgb_to_0_1"}
+FLOAT16_MAX = 65504
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Normalisation:
     """`zscore` standardises each image, `nonzero` does so inside a masked image, and `fixed` is for CT.
 
     `fixed` clips to `window`, and maps it onto -2 to 2. `mixed` is `fixed` for a scan in Hounsfield units, and `zscore`
-    for any other.
+    for any other. `none` keeps the values, `rescale` maps each image's range onto 0 to 1, and `rgb` divides by 255.
     """
 
     kind: NormalisationKind = "zscore"
@@ -43,6 +46,10 @@ class Normalisation:
 
     def __call__(self, channel: np.ndarray) -> Tensor:
         values = torch.from_numpy(np.array(channel, np.float32, order="C"))
+        if self.kind == "rescale":
+            return values.sub_(values.min()).div_(values.max().clamp(min=1e-8))
+        if self.kind in ("none", "rgb"):
+            return values.div_(255 if self.kind == "rgb" else 1).clamp_(-FLOAT16_MAX, FLOAT16_MAX)
         if self.kind == "fixed" or (self.kind == "mixed" and in_hounsfield_units(thin_out(values.numpy()))):
             low, high = self.window
             return values.clamp_(low, high).sub_((low + high) / 2).mul_(4 / (high - low))

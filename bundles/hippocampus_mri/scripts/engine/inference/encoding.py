@@ -1,0 +1,55 @@
+"""Preprocessing that adds a pretrained encoder's features to a scan, as further channels.
+
+They are computed once for a scan. Augmentation, self-training and test-time augmentation then cost the encoder nothing.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from scripts.data.patches.preprocessing import NAMED_SCALES, Grid, Normalisation, Preprocessing
+from scripts.data.scan import Scan
+from scripts.engine.precision import autocast
+from scripts.networks.encoder import Encoder
+
+SLICES_AT_ONCE = 8
+
+
+@dataclass(frozen=True, repr=False)
+class WithFeatures:
+    preprocessing: Preprocessing
+    encoder: Encoder
+
+    def __repr__(self) -> str:
+        """Part of the key under which cases are cached."""
+        return f"{self.preprocessing} with {hashlib.sha256(self.encoder.axes.cpu().numpy().tobytes()).hexdigest()}"
+
+    @torch.no_grad()
+    def __call__(self, scan: Scan) -> tuple[Tensor, Grid]:
+        image, grid = self.preprocessing(scan)
+        features = [F.interpolate(maps, grid.shape[1:], mode="bilinear").to(image) for maps in self._maps(scan, grid)]
+        return torch.cat([image, torch.cat(features).transpose(0, 1)]), grid
+
+    def slices(self, scan: Scan, grid: Grid) -> Tensor:
+        """The grid's slices at the encoder's size, made from the scan, which may have more detail than the grid."""
+        standard = tuple(
+            Normalisation() if one.kind in NAMED_SCALES else one for one in self.preprocessing.normalisation
+        )
+        height, width = self.encoder.input_size(grid.shape[1:])
+        image, _ = replace(self.preprocessing, normalisation=standard, size=(grid.shape[0], height, width))(scan)
+        return image.transpose(0, 1)
+
+    def _maps(self, scan: Scan, grid: Grid) -> Iterator[Tensor]:
+        device = self.encoder.axes.device
+        for slices in self.slices(scan, grid).split(SLICES_AT_ONCE):
+            with autocast(device):
+                maps = self.encoder(slices.to(device).float())
+            yield maps.float()
+
+
+def with_features(preprocessing: Preprocessing, encoder: Encoder | None) -> Preprocessing | WithFeatures:
+    return WithFeatures(preprocessing, encoder) if encoder else preprocessing

@@ -1,0 +1,63 @@
+"""Whether a run takes a pretrained encoder's features, and for how many scans there is time to compute them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+
+from monai_semiweak.annotations import Kind
+from monai_semiweak.engine.encoder import Encoding, Transformer
+from monai_semiweak.engine.plan import Plan
+from monai_semiweak.engine.planning.fingerprint import Fingerprint
+from monai_semiweak.engine.planning.planner import expected_steps
+from monai_semiweak.log import logger
+from monai_semiweak.pretrained import DINOV2, Unavailable
+
+SMALL = Encoding(name=DINOV2, transformer=Transformer(width=384, hidden=1536, depth=10, heads=6, patch=14, grid=37))
+# For each voxel of its batch, a training step takes as long as this many of the encoder's operations.
+OPERATIONS_A_VOXEL = {"cpu": 2e5, "cuda": 1e6}
+# Of the budget: what encoding may take, and what the annotated scans alone may, or else the encoder does not pay.
+SHARE, ANNOTATED_SHARE = 0.15, 0.25
+
+
+def with_encoder(plan: Plan, source: str) -> Plan:
+    """`source` is a name, a folder or `none`."""
+    if source == "none":
+        return plan.changed({"encoder": None})
+    kept = {"components", "tokens"} if plan.encoder else set()
+    return plan.changed({"encoder": Encoding.of(source).model_dump(exclude=kept)})
+
+
+def planned_encoder(plan: Plan, cases: Sequence[Fingerprint], device: torch.device) -> Encoding | None:
+    try:
+        return Encoding.of(DINOV2) if _pays(plan, cases, device) else None
+    except Unavailable as error:
+        logger.warning(f"Training without a pretrained encoder: {error}.")
+        return None
+
+
+def affordable_cases(plan: Plan, cases: Mapping[str, Fingerprint], device: torch.device) -> set[str]:
+    """Every annotated case, and as many others as there is time to encode."""
+    if not plan.encoder:
+        return set(cases)
+    annotated = {name for name, case in cases.items() if _is_annotated(case)}
+    others = np.random.default_rng(plan.seed).permutation(sorted(set(cases) - annotated)).tolist()
+    shares = np.cumsum([_share(plan, plan.encoder, cases[name], device) for name in others])
+    return annotated | {name for name, share in zip(others, shares) if share <= SHARE}
+
+
+def _pays(plan: Plan, cases: Sequence[Fingerprint], device: torch.device) -> bool:
+    """A few pictures cannot teach what things look like. A volume's many slices can, and each would cost a pass."""
+    if plan.method != "auto" or any(min(case.shape) > 1 for case in cases):
+        return False
+    return sum(_share(plan, SMALL, case, device) for case in cases if _is_annotated(case)) <= ANNOTATED_SHARE
+
+
+def _is_annotated(case: Fingerprint) -> bool:
+    return bool(case.kinds - {Kind.UNLABELLED})
+
+
+def _share(plan: Plan, encoder: Encoding, case: Fingerprint, device: torch.device) -> float:
+    """Of the budget, what encoding the case takes. Nothing is timed."""
+    voxels = expected_steps(plan.budget, device) * plan.sampling.batch_size * np.prod(plan.sampling.patch)
+    return case.shape[0] * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[device.type])
