@@ -16,6 +16,7 @@ import nibabel as nib
 import numpy as np
 from PIL import Image
 from scipy.stats import spearmanr
+from suite import GROUPS
 
 from monai_semiweak.bundle import FolderPredictor, load_model, scans_for
 from monai_semiweak.data.formats import find_scans, read_scan
@@ -72,11 +73,12 @@ def main() -> None:
     args = parser.parse_args()
 
     folders = [weights.parents[2] for weights in sorted(args.runs.glob("*/run/models/model.pt"))]
-    sources = {folder: args.material / "data" / folder.name.split("-")[0].rpartition("_")[0] for folder in folders}
+    datasets = {args.material / "data" / task.rpartition("_")[0] for task in GROUPS["suite"]}
     correlations, own, others, estimates = [], [], [], []
     print("| Task | Cases | Rank correlation | Own scans flagged | Others' flagged | Dice | Estimate | Too little |")
     print("|---|--:|--:|--:|--:|--:|--:|---|")
-    for folder, source in sources.items():
+    for folder in folders:
+        source = args.material / "data" / folder.name.split("-")[0].rpartition("_")[0]
         model, accuracy = load_model(folder / "run"), Accuracy.load(folder / "run")
         if not model.training_scans:
             model.training_scans = TrainingScans.of(traits_in(folder / "data/imagesTr", len(model.plan.channels)))
@@ -89,7 +91,7 @@ def main() -> None:
         correlation = spearmanr([row.rank for row in rows], np.nanmean(scores, 1), nan_policy="omit")[0]
         correlations += [correlation] * (len(rows) >= LEAST_CASES)
         its_own = [Flag.UNLIKE in dict(row.flags) for row in rows]
-        foreign = [flag for other in set(sources.values()) - {source} for flag in flagged(model, other / "imagesTs")]
+        foreign = [flag for other in datasets - {source} for flag in flagged(model, other / "imagesTs")]
         own, others, estimate = own + its_own, others + foreign, " | "
         if accuracy and accuracy.dice:
             low, high = interval = accuracy.dice.interval or (0, 1)
