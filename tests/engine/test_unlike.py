@@ -45,6 +45,7 @@ def test_scans_of_the_same_kind_pass_whatever_their_brightness_and_storage(unlik
         (lambda scan: {"affine": np.diag([0.15, 0.15, 0.8, 1])}, "spacing is 0.15 x 0.15 x 0.8 mm, not 1.5 x 1.5 x 8"),
         (lambda scan: {"voxels": 10 * scan.voxels - 1000}, "look like CT"),
         (lambda scan: {"voxels": scan.voxels[::-1]}, "t1 and t2 seem swapped"),
+        (lambda scan: {"voxels": scan.voxels[[0, 0]]}, "channels are all the same"),
         (lambda scan: {"voxels": np.roll(scan.voxels, 24, 1)}, "other anatomy"),
         (lambda scan: {"voxels": scan.voxels[:, 20:30, 20:30]}, "field of view is 15 x 15 x 64 mm"),
         (lambda scan: {"voxels": scan.voxels[..., 4:5]}, "single slice"),

@@ -92,7 +92,7 @@ class Looks(Settings):
 class TrainingScans(BundleFile):
     """
     Attributes:
-        ct_share: of the scans, those in Hounsfield units.
+        ct_share, colour_share: of the scans, those in Hounsfield units, and those whose channels differ.
         geometry: of single pictures (2) and of volumes (3), where they are usual.
         limit: the distance from `looks` beyond which a scan is unlike the training scans.
     """
@@ -102,6 +102,7 @@ class TrainingScans(BundleFile):
     version: Literal[1] = 1
     count: PositiveInt
     ct_share: float
+    colour_share: float = 0
     geometry: dict[int, Geometry]
     looks: Looks | None
     limit: PositiveFloat | None
@@ -113,6 +114,7 @@ class TrainingScans(BundleFile):
         return cls(
             count=len(scans),
             ct_share=round(float(np.mean([scan.hounsfield for scan in scans])), 2),
+            colour_share=round(float(np.mean([scan.coloured for scan in scans])), 2),
             geometry={dims: Geometry.of(own) for dims, own in by_dims.items() if len(own) >= RARE * len(scans)},
             looks=Looks.of(looks) if len(scans) >= LEAST_FOR_LOOKS else None,
             limit=_limit(looks) if len(scans) >= LEAST_FOR_LIMIT else None,

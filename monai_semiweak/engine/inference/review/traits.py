@@ -28,6 +28,7 @@ class Traits:
         spacing, extent: of a voxel and of the scan, from the smallest to the largest, without a single slice's depth.
         in_pixels: whether those are pixels, since the file gives no spacing.
         hounsfield, air: whether the first channel has values that only CT has, and whether much of it is air.
+        coloured: whether it has channels that differ.
         looks: (channels, features), in shares of the range of intensities, so that their scale does not matter.
     """
 
@@ -36,6 +37,7 @@ class Traits:
     in_pixels: bool
     hounsfield: bool
     air: bool
+    coloured: bool
     looks: np.ndarray
 
     @classmethod
@@ -71,4 +73,4 @@ class Traits:
         spacing, extent = np.sort(scan.spacing[thick]), np.sort((scan.spacing * scan.shape)[thick])
         in_pixels = bool((scan.spacing == 1).all() and scan.source and is_picture(scan.source))
         air = bool(np.mean(abs(raw[0] - AIR) < 50) > 0.05)
-        return cls(spacing, extent, in_pixels, in_hounsfield_units(raw[0]), air, looks)
+        return cls(spacing, extent, in_pixels, in_hounsfield_units(raw[0]), air, bool((raw != raw[0]).any()), looks)

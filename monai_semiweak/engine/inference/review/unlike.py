@@ -28,6 +28,8 @@ def _modality(scan: Traits, training: TrainingScans) -> Iterator[str]:
         yield CT
     elif not scan.hounsfield and training.ct_share > 1 - RARE:
         yield "its values are not the Hounsfield units of CT"
+    if not scan.coloured and training.colour_share > 1 - RARE:
+        yield "it is grey, or its channels are all the same"
 
 
 def _geometry(scan: Traits, training: TrainingScans) -> Iterator[str]:
