@@ -13,7 +13,7 @@ LAYERS = {
         {"study", "active"},
         {"bundle"},
         {"engine"},
-        {"methods"},
+        {"methods", "prompts"},
         {"data"},
         {"losses", "networks", "transforms"},
         {"annotations"},

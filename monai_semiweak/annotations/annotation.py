@@ -69,12 +69,15 @@ class Annotation:
         table: (rows, C), true where a class is a candidate.
         presences: points, boxes and image-level labels. A mask's components are found when a batch is formed.
         notes: what reading it assumed or left out.
+        clicked: each class and part of the image in which every structure has its point. Like `notes`, it is kept
+            only on the grid that it was read on.
     """
 
     index: np.ndarray
     table: np.ndarray
     presences: tuple[Presence, ...] = ()
     notes: tuple[Note, ...] = ()
+    clicked: tuple[tuple[int, Region], ...] = ()
 
     @classmethod
     def from_labels(cls, labels: np.ndarray, num_classes: int) -> Annotation:

@@ -32,6 +32,7 @@ class AnnotationBuilder:
         self._implied_rows = {self._sets[-1]: num_classes}
         self._index = np.full(shape, num_classes, np.uint16)
         self._presences: list[Presence] = []
+        self._clicked: list[tuple[int, Region]] = []
 
     def mask(self, labels: np.ndarray, within: Region | None = None) -> AnnotationBuilder:
         """A label map, annotated slices or scribbles. Values outside 0 to C - 1 are unannotated."""
@@ -48,7 +49,7 @@ class AnnotationBuilder:
     def points(
         self, points: Iterable[tuple[int, Sequence[int]]], *, exhaustive: bool = False, within: Region | None = None
     ) -> AnnotationBuilder:
-        """(class, voxel) pairs. Exhaustive points say that a class without one is absent."""
+        """(class, voxel) pairs. Exhaustive points say that every structure has one, so a class without is absent."""
         found = [
             Presence(self._known(label), Kind.POINT, self._inside(Region.voxel(voxel), within))
             for label, voxel in points
@@ -56,7 +57,11 @@ class AnnotationBuilder:
         for point in found:
             self._mark(point.region, np.full(point.region.shape, point.label), np.ones(point.region.shape, bool))
         self._presences += found
-        return self.image_labels({point.label for point in found}, within=within) if exhaustive else self
+        if not exhaustive:
+            return self
+        labels = {point.label for point in found}
+        self._clicked += [(label, self._inside(within)) for label in sorted(labels - self._unsaid)]
+        return self.image_labels(labels, within=within)
 
     def boxes(
         self,
@@ -102,7 +107,9 @@ class AnnotationBuilder:
                     f"the {presence.kind} annotation at voxel {presence.region.start} says that class "
                     f"{presence.label} is there, but other annotation rules it out"
                 )
-        return Annotation(self._index.astype(np.min_scalar_type(len(table))), table, presences)
+        return Annotation(
+            self._index.astype(np.min_scalar_type(len(table))), table, presences, (), tuple(self._clicked)
+        )
 
     def _known(self, label: int) -> int:
         if label not in range(self.num_classes):

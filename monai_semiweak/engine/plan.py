@@ -118,6 +118,8 @@ class Plan(Settings):
         background_bias: what a new network adds to the logit of the first class, so that structures need evidence.
         class_balance: how much more a rare class's voxels weigh, from 0 (no more) to 1 (as much as the largest's).
         fill_boxes: whether boxes count as coarse masks, or the classes whose boxes do because they have nothing better.
+        prompt_model: what outlines the boxes and points of classes with no masks, in place of filling the boxes.
+            It is a pretrained model's name, or "folder" for one that `--prompt-model` names.
         validations: how often in each stage the validation cases are scored, if there are any.
         max_validation_cases: keeps validation from eating a short budget.
         failures: what went wrong in training, which writes it here so that it travels with the model.
@@ -145,6 +147,7 @@ class Plan(Settings):
     class_balance: float = Field(default=0, ge=0, le=1)
     background_bias: float = 0.0
     fill_boxes: Filled = False
+    prompt_model: Literal["facebook/sam2.1-hiera-tiny", "folder"] | None = None
     validations: PositiveInt = 2
     max_validation_cases: PositiveInt | None = None
     inference: Inference

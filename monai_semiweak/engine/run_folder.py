@@ -34,6 +34,10 @@ class RunFolder:
         return self.private / "checkpoint.pt"
 
     @property
+    def outlines(self) -> Path:
+        return self.private / "outlines.pt"
+
+    @property
     def cache(self) -> Path:
         return self.private / "cache"
 

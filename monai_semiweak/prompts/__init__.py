@@ -1,0 +1,1 @@
+"""Boxes and clicks become model-labelled outlines, through a pretrained promptable model."""

@@ -50,8 +50,8 @@ class PromptModel:
         return Encoded(self.network.get_image_embeddings(pixels), tuple(picture.shape[1:]))
 
     @torch.no_grad()
-    def masks(self, encoded: Encoded, prompt: Prompt, *, several: bool = True) -> tuple[Tensor, Tensor]:
-        """The logits of three masks or one, (n, height, width), and the IoU that the model expects of each."""
+    def masks(self, encoded: Encoded, prompt: Prompt) -> tuple[Tensor, Tensor]:
+        """Three masks' logits, at the picture's size but at most `SIDE`, and the IoU that the model expects of each."""
         scale = SIDE / torch.tensor(encoded.shape)
 
         def placed(positions: Tensor) -> Tensor:
@@ -60,11 +60,14 @@ class PromptModel:
         given = {}
         if pixels := [*prompt.inside, *prompt.outside]:
             given["input_points"] = placed(torch.tensor(pixels) + 0.5)[None, None]
-            given["input_labels"] = (torch.arange(len(pixels), device=self.device) < len(prompt.inside)).int()[None, None]
+            labels = [1] * len(prompt.inside) + [0] * len(prompt.outside)
+            given["input_labels"] = torch.tensor([[labels]], device=self.device)
         if prompt.box:
             given["input_boxes"] = placed(torch.tensor([prompt.box.start, prompt.box.stop])).view(1, 1, 4)
-        found = self.network(image_embeddings=encoded.maps, multimask_output=several, **given)
-        logits = F.interpolate(found.pred_masks[0], encoded.shape, mode="bilinear", antialias=True)
+        found = self.network(image_embeddings=encoded.maps, multimask_output=True, **given)
+        logits = F.interpolate(
+            found.pred_masks[0], [min(size, SIDE) for size in encoded.shape], mode="bilinear", antialias=True
+        )
         return logits[0].cpu(), found.iou_scores[0, 0].cpu()
 
 

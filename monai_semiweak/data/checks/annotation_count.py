@@ -25,6 +25,7 @@ class Tally:
         absent: for each class, whether it is ruled out at some voxel that may be class 0, the background.
         dense: whether masks cover the image.
         slices: how many are wholly outlined, in a volume that is not dense.
+        clicked: the classes of which every structure has its point, in some part of the image.
     """
 
     drawn: np.ndarray
@@ -32,6 +33,7 @@ class Tally:
     absent: np.ndarray
     dense: bool
     slices: int
+    clicked: frozenset[int]
 
     @classmethod
     def of(cls, annotation: Annotation) -> Tally:
@@ -41,9 +43,8 @@ class Tally:
         drawn = rows[:count] - [presences[Kind.POINT, label] for label in range(count)]
         absent = ~table[(rows > 0) & table[:, 0]].all(0)
         dense = not rows[count:].any()
-        return cls(
-            drawn.clip(0), presences, absent, dense, 0 if dense or not drawn.any() else _whole_slices(annotation)
-        )
+        slices = 0 if dense or not drawn.any() else _whole_slices(annotation)
+        return cls(drawn.clip(0), presences, absent, dense, slices, frozenset(label for label, _ in annotation.clicked))
 
     @property
     def annotated(self) -> bool:

@@ -23,18 +23,26 @@ T = TypeVar("T")
 _THREADS = 4  # each holds one case in memory
 _NO_SCAN = "These images hold so few values that they may be masks. If so, put the word mask in their names"
 NOTHING_TO_START_FROM = (
-    "No training case has a mask, annotated slice, scribble or box. "
-    "Points and image-level labels are learned from only beside one of those."
+    "No training case has a mask, annotated slice, scribble or box. Image-level labels are learned from only beside "
+    "one of those, and so are points, unless the promptable model turns them into outlines: see docs/prompting.md."
+)
+NO_BACKGROUND = (
+    "Only structures are annotated, so a model would find them everywhere: the background needs marks too. "
+    "Add background scribbles (see scribble_background) or points, a whole slice, or an image with no structure."
 )
 
 
 @dataclass(frozen=True)
 class Checked(Generic[T]):
-    """`descriptions` holds what `describe` made of each case, validation cases included, by name."""
+    """`descriptions` holds what `describe` made of each case, validation cases included, by name.
+
+    `needs_outlines` says that only the outlines of exhaustive points would show the background.
+    """
 
     descriptions: dict[str, T]
     summary: str
     warnings: list[str]
+    needs_outlines: bool
 
 
 def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation], T] | None = None) -> Checked[T]:
@@ -69,7 +77,9 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
         raise InputError("\n".join([_listed(problems), *dataset.unused]))
     in_order = {case.name: descriptions[case.name] for case in cases if describe}
     said = _said_once({case.name: notes[case.name] for case in cases})
-    return Checked(in_order, summarise(dataset, training), [*said, *_warnings(dataset, training), *dataset.unused])
+    warnings = [*said, *_warnings(dataset, training), *dataset.unused]
+    needs_outlines = not _teaches_background(dataset, training, outlined=False)
+    return Checked(in_order, summarise(dataset, training), warnings, needs_outlines)
 
 
 def _said_once(notes: Mapping[str, Sequence[Note]]) -> list[str]:
@@ -98,18 +108,21 @@ def _unlearnable(dataset: Dataset, tallies: Sequence[Tally]) -> Iterator[str]:
         yield "No training case has any annotation. Outline a few slices, and save each mask beside its scan."
     elif not any(tally.shows(label) for tally in tallies for label in dataset.classes.foreground):
         yield "No training case shows a structure: all that is annotated is background. Annotate where the classes are."
-    elif dataset.classes.background and not _teaches_background(dataset, tallies):
-        yield (
-            "Only structures are annotated, so a model would find them everywhere: the background needs marks too. "
-            "Add background scribbles (see scribble_background) or points, a whole slice, or an image with no "
-            "structure. If every structure in a boxed image has its box, set exhaustive_boxes."
-        )
+    elif not _teaches_background(dataset, tallies, outlined=True):
+        yield f"{NO_BACKGROUND} If every structure has its box or point, set exhaustive_boxes or exhaustive_points."
 
 
-def _teaches_background(dataset: Dataset, tallies: Sequence[Tally]) -> bool:
-    """Each class that is shown must be ruled out somewhere that may be background."""
-    return all(
-        any(tally.absent[label] for tally in tallies)
+def _teaches_background(dataset: Dataset, tallies: Sequence[Tally], *, outlined: bool) -> bool:
+    """Each class that is shown must be ruled out somewhere that may be background.
+
+    A class with no masks may be `outlined`, and is then ruled out beyond the outlines of its exhaustive points.
+    """
+
+    def clicked(label: int) -> bool:
+        return any(label in tally.clicked for tally in tallies) and not any(tally.drawn[label] for tally in tallies)
+
+    return not dataset.classes.background or all(
+        any(tally.absent[label] for tally in tallies) or (outlined and clicked(label))
         for label in dataset.classes.foreground
         if any(tally.shows(label) for tally in tallies)
     )
@@ -132,7 +145,8 @@ def _split_problems(dataset: Dataset, tallies: dict[str, Tally]) -> Iterator[str
 
 def _warnings(dataset: Dataset, tallies: Sequence[Tally]) -> Iterator[str]:
     classes = dataset.classes
-    if not any(tally.drawn.any() or any(kind is Kind.BOX for kind, _ in tally.presences) for tally in tallies):
+    marked = {label for tally in tallies for kind, label in tally.presences if kind is not Kind.IMAGE}
+    if not any(tally.drawn.any() for tally in tallies) and marked.isdisjoint(classes.foreground):
         yield NOTHING_TO_START_FROM
     for label in classes.foreground:
         if not any(tally.shows(label) for tally in tallies):

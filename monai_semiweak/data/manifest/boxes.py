@@ -50,7 +50,8 @@ class Placed:
         if self.points is not None:
             builder.points((label, region.start) for label, region in self.points)
             for scope in _scopes(entry.exhaustive_points, self.points, self.shape):
-                builder.image_labels({label for label, region in self.points if region in scope}, within=scope)
+                inside = [(label, region.start) for label, region in self.points if region in scope]
+                builder.points(inside, exhaustive=True, within=scope)
         if self.boxes is not None:
             _add_boxes(builder, self.boxes, entry)
 

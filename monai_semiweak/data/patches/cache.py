@@ -115,15 +115,29 @@ def cache_case(case: Case, preprocessing: Preprocess, folder: Path, *, fill_boxe
         if fill_boxes:
             annotation = annotation.with_filled_boxes(None if fill_boxes is True else fill_boxes)
         annotation = grid.annotation(annotation)
-        index = DiskArray.write(path.with_suffix(".index"), annotation.index)
-        if Kind.MASK in annotation.kinds:
-            drawn = np.where(annotation.drawn, annotation.index, annotation.num_classes)
-            anchors = DiskArray.write(path.with_suffix(".anchors"), draw_anchors(drawn, annotation.num_classes))
+        index, anchors = _write_annotation(annotation, path)
     voxels = DiskArray.write(path.with_suffix(".image"), image.numpy())
     table = annotation.table.tolist()
     stored = StoredCase(image=voxels, index=index, anchors=anchors, table=table, presences=annotation.presences)
     write_text(path, stored.model_dump_json())
     return CachedCase(case.name, folder, stored)
+
+
+def reannotated(case: CachedCase, annotation: Annotation, path: Path) -> CachedCase:
+    """The case's image with other annotation on its grid, which is stored under `path` with various suffixes."""
+    index, anchors = _write_annotation(annotation, path)
+    image = case.stored.image.model_copy(update={"name": str((case.folder / case.stored.image.name).absolute())})
+    table = annotation.table.tolist()
+    stored = StoredCase(image=image, index=index, anchors=anchors, table=table, presences=annotation.presences)
+    return CachedCase(case.name, path.parent, stored)
+
+
+def _write_annotation(annotation: Annotation, path: Path) -> tuple[DiskArray, DiskArray | None]:
+    index = DiskArray.write(path.with_suffix(".index"), annotation.index)
+    if Kind.MASK not in annotation.kinds:
+        return index, None
+    drawn = np.where(annotation.drawn, annotation.index, annotation.num_classes)
+    return index, DiskArray.write(path.with_suffix(".anchors"), draw_anchors(drawn, annotation.num_classes))
 
 
 def draw_anchors(labels: np.ndarray, num_classes: int) -> np.ndarray:

@@ -127,7 +127,7 @@ def make_plan(
         ),
         class_balance=CLASS_BALANCE,
         background_bias=BACKGROUND_BIAS if dataset.classes.background else 0,
-        fill_boxes=_classes_to_fill(cases, best, method),
+        fill_boxes=classes_to_fill(cases, best, method),
         max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
         inference=Inference(
             window=whole(np.maximum(patch, WINDOW_VOXELS[dims] ** (1 / dims) // unit * unit + unit * (dims == 3))),
@@ -151,7 +151,7 @@ def largest_labelled_extent(cases: Sequence[Fingerprint]) -> np.ndarray:
     return np.max([shape * case.spacing for case in cases for shape in case.labelled_shapes], 0)
 
 
-def _classes_to_fill(cases: Sequence[Fingerprint], best: dict[int, list[Structure]], method: str) -> Filled:
+def classes_to_fill(cases: Sequence[Fingerprint], best: dict[int, list[Structure]], method: str) -> Filled:
     if not any(Kind.MASK in case.kinds for case in cases):
         return True
     if method not in ("auto", "self_training"):  # The others have their own use for boxes, or none by design.

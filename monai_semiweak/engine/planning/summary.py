@@ -59,6 +59,8 @@ def _resolution(plan: Plan, in_pixels: bool) -> str:
 
 
 def _stages(plan: Plan) -> Iterator[str]:
+    if plan.prompt_model:
+        yield f"outlining boxes and points with a pretrained model ({plan.prompt_model})"
     total = sum(stage.share for stage in plan.stages)
     for method, stages in itertools.groupby(plan.stages, lambda stage: stage.method):
         shares = [stage.share / total for stage in stages]
@@ -77,7 +79,7 @@ def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
     elif plan.fill_boxes:
         names = ", ".join(plan.classes.names[label] for label in plan.fill_boxes)
         found.append(f"There are no masks of {names}, so those boxes are filled and learned as coarse masks.")
-    kinds -= {Kind.BOX} if plan.fill_boxes else set()
+    kinds -= {Kind.BOX, Kind.POINT} if plan.prompt_model else {Kind.BOX} if plan.fill_boxes else set()
     if unused := unused_annotation(plan.stages, kinds):
         found.append(f"The method {method} does not learn from the {' or '.join(unused)} in this data.")
     if Kind.IMAGE in kinds and not unused_annotation(plan.stages, {Kind.IMAGE}):

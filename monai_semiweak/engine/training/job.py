@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from monai_semiweak.annotations import Kind
-from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
+from monai_semiweak.data.checks import NO_BACKGROUND, NOTHING_TO_START_FROM, check_dataset
 from monai_semiweak.data.dataset import Case, Dataset
 from monai_semiweak.data.splits import split_by_patient
 from monai_semiweak.engine.inference.loading import load_network, load_plan
@@ -15,7 +15,9 @@ from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.encoders import affordable_cases
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, fingerprint
 from monai_semiweak.engine.planning.summary import remarks
+from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.training.fine_tuning import check_channel_order
+from monai_semiweak.engine.training.outlining import Outlining, outline, with_outlining
 from monai_semiweak.engine.training.request import Request
 from monai_semiweak.engine.weights import Weights, weights_of
 from monai_semiweak.errors import InputError
@@ -30,7 +32,8 @@ class Job:
         test: the cases that are scored once, at the end.
         summary: what will be learned from, in a few lines.
         initial_weights: those of `--init`.
-        fingerprints: of the training cases, by name.
+        fingerprints: of the training cases, by name. Like `dataset`, they know only the expert's annotation.
+        outlining: the model-labelled masks that boxes and points became.
     """
 
     plan: Plan
@@ -40,6 +43,13 @@ class Job:
     initial_weights: Weights | None
     fingerprints: Mapping[str, Fingerprint]
     encoder: Encoder | None = None
+    outlining: Outlining | None = None
+
+    @property
+    def training(self) -> Sequence[Case]:
+        """The cases with their model-labelled outlines, which are for learning from and nothing else."""
+        cases = self.dataset.cases
+        return [self.outlining.outlines.case(case) for case in cases] if self.outlining else cases
 
     @property
     def in_pixels(self) -> bool:
@@ -48,17 +58,32 @@ class Job:
 
 
 def prepare_job(
-    dataset: Dataset, test: Sequence[Case], request: Request, plan: Plan | None, device: torch.device
+    dataset: Dataset,
+    test: Sequence[Case],
+    request: Request,
+    plan: Plan | None,
+    device: torch.device,
+    resumed: RunFolder | None = None,
 ) -> Job:
     """Check the data, set patients aside, and make a plan unless there is one."""
     checked = check_dataset(dataset, fingerprint)
     dataset, held_out = _split(dataset, checked.descriptions, plan.model_dump() if plan else request.settings)
     fingerprints = [checked.descriptions[case.name] for case in dataset.cases]
     kinds = frozenset().union(*(case.kinds for case in fingerprints))
-    if not kinds & {Kind.MASK, Kind.BOX}:
+    folds = plan.folds if plan else request.folds
+    if folds and len({case.patient for case, own in zip(dataset.cases, fingerprints) if Kind.MASK in own.kinds}) < 2:
+        raise InputError("cross-validation needs masks or slices of two patients or more; leave out --folds")
+    outlining = outline(dataset, fingerprints, request, plan, resumed, device)
+    if not outlining and not kinds & {Kind.MASK, Kind.BOX}:
         raise InputError(NOTHING_TO_START_FROM)
-    plan = plan or request.new_plan(dataset, fingerprints, device)
+    if not outlining and checked.needs_outlines:
+        raise InputError(NO_BACKGROUND)
+    if not plan:
+        plan = request.new_plan(
+            dataset, outlining.fingerprints(dataset, fingerprints) if outlining else fingerprints, device
+        )
     _check_fit(plan, dataset)
+    plan = with_outlining(plan, outlining, fingerprints)
     if plan.spatial_dims == 3 and all(min(case.shape) == 1 for case in fingerprints):
         raise InputError("the plan is for volumes, but every case is a single slice; train a 2D model")
     plan = plan.changed({"channels": dataset.channels})
@@ -77,9 +102,8 @@ def prepare_job(
         left_out = counted(len(by_name) - len(kept), "unlabelled scan")
         lines.append(f"The budget leaves no time for the encoder to read {left_out}, which a longer run would use.")
         dataset = replace(dataset, cases=tuple(case for case in dataset.cases if case.name in kept))
-    if plan.folds and len({case.patient for case in dataset.cases if Kind.MASK in by_name[case.name].kinds}) < 2:
-        raise InputError("cross-validation needs masks or slices of two patients or more; leave out --folds")
-    return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights, by_name)
+    lines += [outlining.summary(dataset)] if outlining else []
+    return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights, by_name, outlining=outlining)
 
 
 def _split(dataset: Dataset, found: Mapping[str, Fingerprint], settings: Mapping) -> tuple[Dataset, tuple[Case, ...]]:

@@ -13,6 +13,7 @@ from monai_semiweak.data.patches.preprocessing import likeliest
 from monai_semiweak.data.patches.sampler import PseudoLabel
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.training.clock import Clock
+from monai_semiweak.engine.training.outlining import Outlining
 from monai_semiweak.engine.training.strays import marks_in_strays, mistaken_strays, one_piece_classes
 from monai_semiweak.log import logger
 
@@ -34,14 +35,19 @@ def affordable(cases: Sequence[CachedCase], clock: Clock, share: float, deadline
             return
 
 
-def pseudo_label(model: Model, cases: Iterable[CachedCase], folder: Path) -> dict[CachedCase, PseudoLabel]:
+def pseudo_label(
+    model: Model, cases: Iterable[CachedCase], folder: Path, outlining: Outlining | None = None
+) -> dict[CachedCase, PseudoLabel]:
     """Each case's probabilities, among the classes that its annotation allows.
 
-    Of a class that comes in one piece, strays that look like mistakes become background.
+    Of a class that comes in one piece, strays that look like mistakes become background. A case whose outlines
+    are chosen anew, to fit the prediction, comes back as another `CachedCase` of its name.
     """
     plan, stored, seen = model.plan, {}, []
     for number, case in enumerate(cases):
         probabilities = model.probabilities(case.image)
+        if outlining:
+            case = outlining.revise(case, probabilities, plan.preprocessing, folder / str(number))
         if case.annotated:
             filter_probabilities(probabilities, case.annotation)
             seen.append(marks_in_strays(_labels(probabilities), case.annotation, plan.classes.foreground))

@@ -22,6 +22,8 @@ from monai_semiweak.engine.planning.symmetry import keeping_depth
 from monai_semiweak.engine.training.fine_tuning import taking_over
 from monai_semiweak.errors import InputError
 from monai_semiweak.networks.registry import NETWORKS
+from monai_semiweak.pretrained import SAM2, model_folder
+from monai_semiweak.prompts.sam import OPTION as PROMPT_OPTION
 from monai_semiweak.settings import Settings
 
 DEFAULT_BUDGET = Budget(minutes=10)
@@ -36,6 +38,7 @@ class Request(Settings):
         dims: whether the network sees slices or volumes.
         network: a name, or a definition as in a MONAI config, instead of the planner's network.
         encoder: a pretrained encoder's name or folder, or `none`, instead of the planner's choice.
+        prompt_model: a name or folder of the model that outlines boxes and points, or "none".
         method_options: by method, laid over the options of each of its stages.
         preset: the thesis's settings for one of its experiments.
         plan: a plan to run as it is, instead of planning.
@@ -54,6 +57,7 @@ class Request(Settings):
     dims: Literal[2, 3] | None = None
     network: str | dict[str, Any] | None = None
     encoder: Annotated[str, BeforeValidator(os.fspath)] | None = None
+    prompt_model: Annotated[str, BeforeValidator(os.fspath)] | None = None
     method_options: dict[str, dict[str, Any]] = {}
     preset: str | None = None
     plan: Path | None = None
@@ -85,10 +89,28 @@ class Request(Settings):
             raise InputError("--plan, --init and the thesis's presets bring their own network; leave out --dims")
         if self.init:
             load_network(self.init)
+        if self.prompt_model not in (None, "none", SAM2):
+            model_folder(str(self.prompt_model), PROMPT_OPTION)
 
     @property
     def budget(self) -> Budget | None:
         return Budget(steps=self.steps, minutes=self.minutes) if self.steps or self.minutes else None
+
+    @property
+    def final_budget(self) -> Budget:
+        """That of a new plan."""
+        return _final_share(self.budget or DEFAULT_BUDGET, self.folds)
+
+    def prompt_source(self, plan: Plan | None) -> str | None:
+        """What outlines boxes and points. Other methods and the thesis's experiments have their own use for them."""
+        if self.prompt_model:
+            return None if self.prompt_model == "none" else self.prompt_model
+        if self.encoder == "none":
+            return None
+        if plan:
+            return plan.prompt_model
+        ours = self.method in (None, "auto") and not (self.preset and Preset.named(self.preset).epochs)
+        return SAM2 if ours else None
 
     @property
     def definition(self) -> dict[str, Any]:
@@ -108,8 +130,7 @@ class Request(Settings):
 
     def new_plan(self, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device) -> Plan:
         dims = self.dims or self.definition.get("spatial_dims")
-        budget = _final_share(self.budget or DEFAULT_BUDGET, self.folds)
-        plan = make_plan(dataset, cases, self.method or "auto", budget, device, dims)
+        plan = make_plan(dataset, cases, self.method or "auto", self.final_budget, device, dims)
         if self.preset:
             plan = Preset.named(self.preset).apply(plan, None if self.budget else len(cases))
         if self.init:

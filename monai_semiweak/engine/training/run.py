@@ -94,7 +94,8 @@ def train(
     if plan and (result := _finished(folder, plan)):
         return distributed.share(result)
 
-    job = prepare_job(data if isinstance(data, Dataset) else open_dataset(Path(data)), test, request, plan, device)
+    dataset = data if isinstance(data, Dataset) else open_dataset(Path(data))
+    job = prepare_job(dataset, test, request, plan, device, folder if resume else None)
     start = time.monotonic()
     job = replace(job, encoder=encoder_for(job.plan, job.dataset.cases, request, folder, device))
     encoding = time.monotonic() - start
@@ -106,12 +107,15 @@ def train(
         if job.encoder:
             save_tensors(weights_of(job.encoder, torch.float16), folder.encoder)
             charge(state.position, encoding)
+        if job.outlining:
+            job.outlining.save(folder)
+            charge(state.position, job.outlining.seconds)
         if request.init:
             state.save(folder.checkpoint)  # So that resuming does not depend on the other bundle.
         publish(folder, job.plan)
         if plan_only:
             logger.info(f"Edit {folder.plan} as you like, then run the same command with --resume for --plan-only.")
-        stages = partial(Stages, device=device, on_step=on_step, handlers=handlers)
+        stages = partial(Stages, device=device, on_step=on_step, handlers=handlers, outlining=job.outlining)
         result = Result(folder, job.plan) if plan_only else _run(job, state, folder, device, cache, publish, stages)
     return distributed.share(result)
 
@@ -146,7 +150,7 @@ def _run(
 ) -> Result:
     plan, cache = job.plan, (cache or folder.cache).absolute()
     preprocessing, start = with_features(plan.preprocessing, job.encoder), time.monotonic()
-    cases = cache_cases(job.dataset.cases, preprocessing, cache, fill_boxes=plan.fill_boxes)
+    cases = cache_cases(job.training, preprocessing, cache, fill_boxes=plan.fill_boxes)
     if not any(case.stored.anchors for case in cases):
         raise InputError(NOTHING_TO_START_FROM)
     validation = cache_cases(job.dataset.validation[: plan.max_validation_cases], preprocessing, cache)

@@ -17,6 +17,7 @@ from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.training.clock import Clock
 from monai_semiweak.engine.training.distributed import share
 from monai_semiweak.engine.training.fit import fits_worse, lost_classes, measure_fit, missed_classes
+from monai_semiweak.engine.training.outlining import Outlining
 from monai_semiweak.engine.training.progress import Diverged, Progress
 from monai_semiweak.engine.training.pseudo_labels import affordable, pseudo_label
 from monai_semiweak.engine.training.stage_inputs import StageInputs
@@ -44,9 +45,10 @@ class Stages:
         device: torch.device,
         on_step: Callable[[float], None] | None = None,
         handlers: Sequence[Handler] = (),
+        outlining: Outlining | None = None,
     ) -> None:
         self.state, self.plan, self.position = state, state.plan, state.position
-        self.cases, self.validation = cases, validation
+        self.cases, self.validation, self.outlining = cases, validation, outlining
         self.folder, self.device, self.on_step, self.handlers = folder, device, on_step, handlers
         self.clock = Clock(self.plan, self.position)
         self.progress = Progress(self.clock, state.history, folder.metrics, folder.events)
@@ -65,7 +67,9 @@ class Stages:
     def _train_stage(self) -> Weights:
         offline = METHODS[self.plan.stages[self.position.stage].method].offline_labels
         labels = self._pseudo_labels() if offline else None
-        trainer = share(StageInputs(self.state, self.cases, labels)).trainer(self.clock, self.device)
+        revised = {case.name: case for case in labels or ()}
+        cases = [revised.get(case.name, case) for case in self.cases]
+        trainer = share(StageInputs(self.state, cases, labels)).trainer(self.clock, self.device)
         trainer.attach(self.handlers)
         trainer.add_event_handler(Events.ITERATION_COMPLETED, self._after_step)
         self._validated_progress = self.clock.stage_progress
@@ -104,7 +108,7 @@ class Stages:
         chosen = again or affordable(shuffled, self.clock, 0.3 * length, self.clock.deadline(0.3))
         start = self.clock.seconds
         teacher = self._model(self.state.inherited or {}, self.plan.for_teaching)
-        labels = pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels")
+        labels = pseudo_label(teacher, chosen, self.folder.cache.absolute() / "labels", self.outlining)
         self.state.labelled = [case.name for case in labels]
         logger.info(f"Model-labelled {len(labels)} of {len(self.cases)} cases in {self.clock.seconds - start:.1f} s.")
         return labels
