@@ -33,6 +33,30 @@ def online(monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def tiny_sam(tmp_path_factory):
+    """The folder of a very small SAM 2 with random weights, whose masks are sharp and mean nothing."""
+    import torch
+    from transformers import Sam2Config, Sam2Model
+
+    widths = [2, 4, 8, 16]
+    backbone = {"hidden_size": 2, "embed_dim_per_stage": widths, "num_attention_heads_per_stage": [1] * 4}
+    backbone |= {"blocks_per_stage": [1] * 4, "global_attention_blocks": [], "model_type": "sam2_hiera_det_model"}
+    config = Sam2Config(
+        vision_config={"backbone_config": backbone, "backbone_channel_list": widths[::-1], "fpn_hidden_size": 16},
+        prompt_encoder_config={"hidden_size": 16},
+        mask_decoder_config={"hidden_size": 16, "mlp_dim": 8, "num_attention_heads": 1, "num_hidden_layers": 1},
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        model, folder = Sam2Model(config), tmp_path_factory.mktemp("sam")
+        for name, weights in model.named_parameters():
+            if weights.ndim > 1 and "iou" not in name:
+                torch.nn.init.normal_(weights)
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     """Real data beside the checkout. Tests that use it skip where it is absent."""
     folder = Path(__file__).parents[2] / "shared" / "data"

@@ -89,7 +89,7 @@ class View:
             sharp = np.count_nonzero(one > 1) / np.count_nonzero(one > -1)
             offset = np.linalg.norm(np.argwhere(mask).mean(0) - clicked.mean(0)) / np.sqrt(mask.sum() / np.pi)
             cut_off = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean()
-            score = iou * sharp * np.exp(-offset) * (1 - cut_off) ** 2
+            score = iou * sharp * np.exp(-offset / 2) * (1 - cut_off) ** 4
             found.append(Outline(self._pixels(key, mask.shape), mask[key].copy(), float(score)))
         return found
 

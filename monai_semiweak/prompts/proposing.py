@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
+from statistics import median
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -24,9 +25,12 @@ T = TypeVar("T")
 # A prompt costs this share of encoding a slice.
 PROMPT_COST = 1 / 30
 # Slices that are held in memory until the typical size of their clicked structures is known.
-GROUP = 16
-# A click is tried in boxes of these multiples of its class's typical width.
-TRIAL_WIDTHS = (0.7, 1, 1.4, 2)
+GROUP = 32
+# A click is tried in boxes of these multiples of its class's typical width. The model is surer of a box than
+# of a click, whether or not the box is right, so those scores count for less.
+TRIAL_WIDTHS, TRIED = (0.7, 1, 1.4, 2), 0.75
+# An outline of three times the typical area loses a sixth of its score, and one of ten times over half.
+SIZE_WEIGHT = 0.15
 KEPT_OUTLINES = 6
 # What is left of the score of an outline that has a mark of the background well inside it.
 CONTRADICTED = 0.25
@@ -62,15 +66,14 @@ def propose(
 ) -> dict[str, list[Marked]]:
     """By case, the structures that got outlines. `shown` has each case's classes to outline."""
     found: dict[str, list[Marked]] = defaultdict(list)
-    seen: dict[int, list[tuple[Outline, ...]]] = defaultdict(list)
+    areas: dict[int, list[float]] = defaultdict(list)
     slices = _first_outlines(model, shown, allowance, np.random.default_rng(seed))
     while group := list(islice(slices, GROUP)):
         for one in chain.from_iterable(part.structures for part in group):
-            seen[one.label] += [] if one.is_box else [one.outlines]
-        widths = {label: _typical_width(outlines) for label, outlines in seen.items()}
+            areas[one.label] += [best.area for best in best_first(one.outlines)[:1] if not one.is_box]
         for case, view, annotation, structures in group:
             for one in structures:
-                outlines = [*one.outlines, *([] if one.is_box else _tried_in_boxes(view, one, widths[one.label]))]
+                outlines = one.outlines if one.is_box else _tried_in_boxes(view, one, median(areas[one.label] or [1]))
                 if ranked := best_first([_judged(outline, one.label, annotation) for outline in outlines]):
                     found[case].append(replace(one, outlines=ranked[:KEPT_OUTLINES]))
         allowance.owed = 0
@@ -92,9 +95,10 @@ def _first_outlines(
             continue
         scan, annotation = case.load()
         slices = by_slice(list(marked_structures(scan, annotation, shown[case])))
-        reserved = allowance.left * (1 - 1 / (len(cases) - number))
+        reserved, cost = allowance.left * (1 - 1 / (len(cases) - number)), 0.0
         for key in _in_turns({key: {one.label for one in own} for key, own in slices.items()}, rng):
-            if allowance.left <= max(reserved, 0) and all(done[one.label] for one in slices[key]):
+            before = allowance.left
+            if cost and before - cost < reserved and all(done[one.label] for one in slices[key]):
                 continue
             plane, structures = plane_of(scan, *key), slices[key]
             regions, shape = [one.region for one in structures], plane.shape[1:]
@@ -104,13 +108,14 @@ def _first_outlines(
             view, flat, outlined = View.of(model, seen, region), annotation.slice(*key), []
             allowance.work += 1
             for one in structures:
-                if allowance.left <= 0 and done[one.label]:
+                if outlined and allowance.left <= 0 and done[one.label]:
                     continue
                 trials, start = 0 if one.is_box else len(TRIAL_WIDTHS), time.monotonic()
                 outlined.append(replace(one, outlines=tuple(_outlines(view, one, flat))))
                 done[one.label] += 1
                 allowance.work += PROMPT_COST * (1 + trials)
                 allowance.owed += trials * (time.monotonic() - start)
+            cost = before - allowance.left
             yield _Slice(case.name, view, flat, outlined)
 
 
@@ -129,19 +134,13 @@ def _outlines(view: View, structure: Marked, annotation: Annotation) -> list[Out
     return view.in_box(Prompt(structure.region, [one.region.start for one in points if one.region in structure.region]))
 
 
-def _typical_width(clicks: Collection[tuple[Outline, ...]]) -> float:
-    """A click's masks are a part, the whole and its surroundings. The rank that scores best over all is the whole."""
-    ranked = [sorted(outlines, key=lambda one: one.area) for outlines in clicks if outlines]
-    by_rank = [[outlines[min(rank, len(outlines) - 1)] for outlines in ranked] for rank in range(3)]
-    best = max(by_rank, key=lambda outlines: sum(one.score for one in outlines))
-    return float(2 * np.sqrt(np.median([one.area for one in best] or [0]) / np.pi))
-
-
-def _tried_in_boxes(view: View, structure: Marked, width: float) -> Iterator[Outline]:
-    click = structure.region.start
-    for reach in dict.fromkeys(max(round(factor * width / 2), 1) for factor in TRIAL_WIDTHS):
+def _tried_in_boxes(view: View, structure: Marked, typical: float) -> Iterator[Outline]:
+    """A click's outlines, and those of boxes around it. Those near the `typical` area of the class gain."""
+    click, found = structure.region.start, list(structure.outlines)
+    for reach in dict.fromkeys(max(round(factor * np.sqrt(typical / np.pi)), 1) for factor in TRIAL_WIDTHS):
         box = Region(tuple(one - reach for one in click), tuple(one + reach + 1 for one in click))
-        yield from view.at_click(Prompt(box, [click]))
+        found += [one.scaled(TRIED) for one in view.at_click(Prompt(box, [click]))]
+    return (one.scaled(np.exp(-SIZE_WEIGHT * np.log(one.area / typical) ** 2)) for one in found)
 
 
 def _judged(outline: Outline, label: int, annotation: Annotation) -> Outline:

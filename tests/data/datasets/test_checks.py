@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from PIL import Image, ImageColor
 
 from monai_semiweak.cli import main
-from monai_semiweak.data.checks import NOTHING_TO_START_FROM, check_dataset
+from monai_semiweak.data.checks import check_dataset
 from monai_semiweak.data.checks.contact_sheet import MAX_TILES, tiles_of, write_contact_sheet
 from monai_semiweak.data.drawing import Overlay, View, class_colours
 
@@ -44,7 +44,7 @@ def test_a_missing_channel_is_refused(folder):
         ([{}], "No training case has any annotation"),
         ([{"image_labels": []}], "No training case shows a structure"),
         ([POINT], "background needs marks too"),
-        ([POINT | {"exhaustive_points": True}], "background needs marks too"),
+        ([POINT | {"exhaustive_points": True}, {"scribbles": "strokes.nii"}], "background needs marks too"),
         ([BOXES], "background needs marks too"),
         ([{"scribbles": "strokes.nii"}], "background needs marks too"),
     ],
@@ -54,10 +54,14 @@ def test_annotation_that_cannot_teach_is_refused(folder, cases, message):
     assert message in folder.manifest(dict(zip("ab", cases))).refusal()
 
 
-@pytest.mark.parametrize("cases", [[BOXES | {"exhaustive_boxes": True}], [POINT, {"image_labels": []}]])
+@pytest.mark.parametrize(
+    "cases",
+    [[BOXES | {"exhaustive_boxes": True}], [POINT, {"image_labels": []}], [POINT | {"exhaustive_points": True}]],
+)
 def test_weak_annotation_can_supply_background(folder, cases):
-    *others, warning = folder.manifest(dict(zip("ab", cases)), numbering="file").check().warnings
-    assert others == ([NOTHING_TO_START_FROM] if POINT in cases else [])
+    checked = folder.manifest(dict(zip("ab", cases)), numbering="file").check()
+    assert checked.needs_outlines == ("exhaustive_points" in cases[0])
+    (warning,) = checked.warnings
     assert "No training case shows 'tumour'" in warning
 
 
