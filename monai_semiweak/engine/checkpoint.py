@@ -15,7 +15,7 @@ VERSION = 2
 class Position:
     """`stage_start` is in the budget's unit. It is None until the stage has taken its first step.
 
-    `preparation` is the seconds that a pretrained encoder took before the first step. The stages share the rest.
+    `preparation` is the seconds that pretrained models took before the first step. The stages share the rest.
     """
 
     stage: int = 0

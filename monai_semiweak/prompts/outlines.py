@@ -73,9 +73,9 @@ class Outlines:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Outlines:
         def marked(presence: dict[str, Any], axis: int, index: int, outlines: list[tuple]) -> Marked:
-            typed = presence | {"kind": Kind(presence["kind"]), "region": Region(**presence["region"])}
+            presence.update(kind=Kind(presence["kind"]), region=Region(**presence["region"]))
             own = tuple(Outline(Region(**region), pixels.numpy(), score) for region, pixels, score in outlines)
-            return Marked(Presence(**typed), axis, index, own)
+            return Marked(Presence(**presence), axis, index, own)
 
         return cls(stored["classes"], {k: [marked(*one) for one in own] for k, own in stored["structures"].items()})
 

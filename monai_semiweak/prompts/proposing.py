@@ -105,7 +105,7 @@ def _first_outlines(
             region = view_around(regions, shape) if all(one.is_box for one in structures) else Region.whole(shape)
             soft = on_soft_tissue(plane, [tuple(np.add(one.start, one.stop) // 2) for one in regions])
             seen = picture(plane[:, *region.key], colours=scan.fourth_axis == "colours", soft_tissue=soft)
-            view, flat, outlined = View.of(model, seen, region), annotation.slice(*key), []
+            view, flat, outlined = View.of(model, seen, region), annotation.slice(*key), list[Marked]()
             allowance.work += 1
             for one in structures:
                 if outlined and allowance.left <= 0 and done[one.label]:

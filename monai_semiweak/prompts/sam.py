@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -71,7 +71,7 @@ class PromptModel:
         return logits[0].cpu(), found.iou_scores[0, 0].cpu()
 
 
-def _load(folder: Path) -> torch.nn.Module:
+def _load(folder: Path) -> Any:
     from safetensors import SafetensorError
     from safetensors.torch import load_file
     from transformers import Sam2Config, Sam2Model

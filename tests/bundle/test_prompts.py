@@ -40,11 +40,9 @@ def test_points_alone_train_and_resume_without_the_model_and_are_never_scored(ru
 
 def test_outlining_is_paid_from_the_minutes_and_the_stages_share_the_rest(runs, tiny_sam):
     weaken(runs, "boxes")
-    runs.stop("run", 0, minutes=1, prompt_model=str(tiny_sam), changes=STAGES)
-    seconds = torch.load(runs["run"].outlines, weights_only=True)["seconds"]
-    runs.stop("run", 0.11, resume=True, changes={"budget": {"steps": 10}})
+    runs.stop("run", 0.11, steps=10, prompt_model=tiny_sam, changes=STAGES)
     state = Checkpoint.load(runs["run"].checkpoint)
-    assert state.position.seconds > state.position.outlining == seconds > 0
+    assert state.position.seconds > (seconds := state.position.preparation) > 0
     clock = Clock(state.plan.changed({"budget": {"minutes": 1}}), state.position)
     assert clock.stage_end == pytest.approx(0.975 * (seconds + (60 - seconds) / 2))
 
@@ -56,7 +54,8 @@ def test_with_no_weights_in_reach_boxes_are_filled_and_one_line_says_so(runs, ca
     assert (plan.prompt_model, plan.fill_boxes) == (None, True)
     assert sum("--prompt-model" in message for message in caplog.messages) == 1
     caplog.clear()
-    assert runs.train("without", steps=2, plan_only=True, prompt_model="none").plan == plan
+    for option in "prompt_model", "encoder":
+        assert runs.train(option, steps=2, plan_only=True, **{option: "none"}).plan == plan
     assert "download" not in caplog.text
     with pytest.raises(InputError, match="could not be downloaded"):
         runs.train("asked", steps=2, prompt_model="facebook/sam2.1-hiera-tiny")

@@ -103,7 +103,9 @@ def prepare_job(
         lines.append(f"The budget leaves no time for the encoder to read {left_out}, which a longer run would use.")
         dataset = replace(dataset, cases=tuple(case for case in dataset.cases if case.name in kept))
     lines += [outlining.summary(dataset)] if outlining else []
-    return Job(plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights, by_name, outlining=outlining)
+    return Job(
+        plan, dataset, test, "\n".join([*lines, *remarks(plan, fingerprints)]), weights, by_name, outlining=outlining
+    )
 
 
 def _split(dataset: Dataset, found: Mapping[str, Fingerprint], settings: Mapping) -> tuple[Dataset, tuple[Case, ...]]:

@@ -43,7 +43,7 @@ class Outlining:
     Attributes:
         model: as the plan names it.
         cases: the training cases with the expert's annotation alone, by name.
-        seconds: what it took.
+        seconds: what it took, or 0 if the run already had the outlines.
     """
 
     model: str
@@ -53,13 +53,15 @@ class Outlining:
 
     def fingerprints(self, dataset: Dataset, known: Sequence[Fingerprint]) -> list[Fingerprint]:
         """What the planner sees: it takes the structures' sizes from the outlines, and finds no case finished."""
-        marked = tuple(self.outlines.case(case) for case, own in zip(dataset.cases, known) if own.annotated_slices.any())
+        marked = tuple(
+            self.outlines.case(case) for case, own in zip(dataset.cases, known) if own.annotated_slices.any()
+        )
         found = check_dataset(replace(dataset, cases=marked, validation=()), fingerprint).descriptions
         return [replace(found.get(name, own), dense=False) for name, own in zip(self.cases, known)]
 
     def save(self, folder: RunFolder) -> None:
         header = {"version": VERSION, "model": self.model, "data": _identity(list(self.cases.values()))}
-        save_tensors(header | {"seconds": self.seconds} | self.outlines.stored(), folder.outlines)
+        save_tensors(header | self.outlines.stored(), folder.outlines)
 
     def revise(self, case: CachedCase, probabilities: Tensor, preprocessing: Preprocessing, path: Path) -> CachedCase:
         """The case with the outlines that fit a trained model's prediction, stored at `path` if they are others."""
@@ -109,7 +111,7 @@ def outline(
         stored = load_tensors(folder.outlines)
         same = (stored["version"], stored["model"], stored["data"]) == (VERSION, name, _identity(dataset.cases))
         if same and all(case.signature for case in dataset.cases):
-            return Outlining(name, Outlines.from_stored(stored), cases, stored["seconds"])
+            return Outlining(name, Outlines.from_stored(stored), cases, 0)
     if name == FOLDER and not request.prompt_model:
         raise InputError(f"the plan outlines boxes and points with a model from a folder; name it with {OPTION}")
     try:
