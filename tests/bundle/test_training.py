@@ -166,7 +166,7 @@ POINTS = [{"class": name, "i": at, "j": at, "k": 6} for name, at in {"background
         (lambda manifest: manifest["cases"]["Mustermann1"].update(mask="../small.nii"), "", "small.nii"),
         (lambda manifest: manifest["classes"].pop("<script>"), "", r"\b3\b"),
         (only({}), "", "No training case has any annotation"),
-        (only({"points": POINTS}), "", "Points and image-level labels"),
+        (only({"points": POINTS}), "", "unless the promptable model"),
         (only({"image_labels": ["$1/0"]}), "", "background needs marks|Points and image-level labels"),
         (only({"boxes": [BOX], "exhaustive_boxes": True}), "--holdout 0.2", "none to hold out"),
         (len, "--method con3r", "unknown method 'con3r'"),
