@@ -16,6 +16,7 @@ from benchmarks.speed_row import Row, Setting
 from monai_semiweak.allocator import keep_freed_memory
 from monai_semiweak.annotations import Annotation, Kind
 from monai_semiweak.annotations.targets import Targets
+from monai_semiweak.augmentation.views import strong_view
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.engine.hardware import place
 from monai_semiweak.engine.precision import autocast
@@ -23,7 +24,6 @@ from monai_semiweak.engine.training.trainer import seeded
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.methods.passes import predicting, untracked
 from monai_semiweak.networks import Segmenter, ThesisUNet2D, ThesisUNet3D
-from monai_semiweak.transforms.views import strong_view
 
 
 def plain_logits(network: Segmenter, image: Tensor) -> Tensor:

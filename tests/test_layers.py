@@ -16,6 +16,7 @@ LAYERS = {
         {"methods", "prompts"},
         {"data"},
         {"losses", "networks", "transforms"},
+        {"augmentation"},
         {"annotations"},
         {"pretrained", "registry", "settings"},
         {"allocator", "atomic", "errors", "log", "shipped", "spreadsheet"},

@@ -11,12 +11,10 @@ from monai_semiweak.bundle.protocol import Protocol
 from monai_semiweak.bundle.retraining import retrain
 from monai_semiweak.bundle.training import train
 from monai_semiweak.engine.hardware import choose_device
-from monai_semiweak.engine.inference.components import RemoveStraysd
 from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.loading import load_model
 from monai_semiweak.engine.inference.prediction import FolderPredictor, predict, scans_for
-from monai_semiweak.engine.inference.sliding_window import VolumeInferer
-from monai_semiweak.engine.inference.transforms import Preprocessd, RestoreLabelsd
+from monai_semiweak.engine.inference.transforms import Preprocessd, RemoveStraysd, RestoreLabelsd, VolumeInferer
 from monai_semiweak.engine.weights import load_weights
 
 __all__ = [

@@ -18,10 +18,8 @@ from monai_semiweak.bundle.configs import (
 from monai_semiweak.bundle.guard import guard, require_plan
 from monai_semiweak.bundle.scripts import scripts_for
 from monai_semiweak.data.patches.flattening import Flattening
-from monai_semiweak.engine.inference.components import RemoveStraysd
 from monai_semiweak.engine.inference.frozen_network import freeze
-from monai_semiweak.engine.inference.sliding_window import VolumeInferer
-from monai_semiweak.engine.inference.transforms import Preprocessd, RestoreLabelsd
+from monai_semiweak.engine.inference.transforms import Preprocessd, RemoveStraysd, RestoreLabelsd, VolumeInferer
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.weights import load_weights
 from monai_semiweak.networks import Encoder, registry, with_prototypes

@@ -19,6 +19,6 @@ def predict(run: Path, images: Path, out: Path, device: str | None, **options: b
 
     Only the bundle's plan and weights are read. Its configs, which are code, are not run.
     """
-    from monai_semiweak import bundle
+    from monai_semiweak.engine.inference import prediction  # `bundle` would import MONAI
 
-    bundle.predict(run, images, out, device=device, **options)
+    prediction.predict(run, images, out, device=device, **options)

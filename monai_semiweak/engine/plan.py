@@ -16,6 +16,8 @@ from pydantic import (
 from torch import nn
 
 from monai_semiweak.atomic import write_text
+from monai_semiweak.augmentation.spatial import fixed_turns
+from monai_semiweak.augmentation.views import Strong
 from monai_semiweak.data.dataset import Classes
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
@@ -28,9 +30,6 @@ from monai_semiweak.methods.options import options_of
 from monai_semiweak.networks import Segmenter
 from monai_semiweak.networks.adapter import Adapter
 from monai_semiweak.settings import Inert, Name, Settings, merged
-from monai_semiweak.transforms.registry import ExtraTransforms
-from monai_semiweak.transforms.spatial import fixed_turns
-from monai_semiweak.transforms.views import Strong
 
 
 class Budget(Settings):
@@ -251,6 +250,8 @@ class Plan(Settings):
 
     def check_trainable(self) -> None:
         """What only training needs, so that a model predicts without the package that added its method."""
+        from monai_semiweak.transforms.registry import ExtraTransforms  # which imports MONAI, as predicting need not
+
         for stage in self.stages:
             options_of(stage.method, stage.options)
         if METHODS[self.stages[0].method].offline_labels:

@@ -1,6 +1,5 @@
 from typing import Any
 
-from monai.data import MetaTensor
 from torch.nn.modules.loss import _Loss
 
 
@@ -14,4 +13,5 @@ class Loss(_Loss):
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(one) for one in value]
-    return value.as_tensor() if isinstance(value, MetaTensor) else value
+    # A `MetaTensor` is known by its method, since every plan imports the losses and MONAI takes seconds to import.
+    return value.as_tensor() if hasattr(value, "as_tensor") else value

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from monai_semiweak.augmentation.views import strong_view
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import filtered_probabilities
 from monai_semiweak.losses.con2r import Samples, con2r_loss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.methods.passes import untracked, weak_pass
 from monai_semiweak.networks import EmbeddingHead, Segmenter
-from monai_semiweak.transforms.views import strong_view
 
 
 class Con2R(Method):

@@ -1,12 +1,12 @@
 import torch
 from torch import Tensor
 
+from monai_semiweak.augmentation.views import strong_view
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import DSPLoss, PseudoLabelLoss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.methods.passes import untracked
 from monai_semiweak.networks import Segmenter
-from monai_semiweak.transforms.views import strong_view
 
 
 class DecoupledSemanticPrototypes(Method):

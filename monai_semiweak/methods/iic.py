@@ -3,12 +3,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.annotations import Kind
+from monai_semiweak.augmentation.views import strong_view
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import IICLoss
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.methods.passes import untracked
 from monai_semiweak.networks import DeepHeads, Segmenter
-from monai_semiweak.transforms.views import strong_view
 
 
 class IIC(Method):

@@ -4,11 +4,11 @@ from typing import ClassVar, Literal
 from torch import Tensor, nn
 
 from monai_semiweak.annotations import Kind
+from monai_semiweak.augmentation.views import Strong
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses.candidate import candidate_losses
 from monai_semiweak.losses.probabilities import class_probabilities
 from monai_semiweak.networks import Segmenter
-from monai_semiweak.transforms.views import Strong
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from torch import Tensor
 
+from monai_semiweak.augmentation.views import strong_view
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.methods.mean_teacher import MeanTeacher
 from monai_semiweak.methods.passes import predicting, untracked
-from monai_semiweak.transforms.views import strong_view
 
 
 class Perone(MeanTeacher):

@@ -2,13 +2,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from monai_semiweak.augmentation.cutout import random_blocks
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses.candidate import TINY, class_sums, dice_loss
 from monai_semiweak.losses.edge import edge_loss
 from monai_semiweak.losses.probabilities import class_probabilities
 from monai_semiweak.methods.method import Method, Setup
 from monai_semiweak.networks import Segmenter
-from monai_semiweak.transforms.cutout import random_blocks
 
 
 class SelfTraining(Method):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from monai.networks import nets
 from torch import nn
 
 from monai_semiweak.networks.light_unet import LightUNet
@@ -12,4 +11,6 @@ from monai_semiweak.registry import Registry
 OURS = {network.__name__: network for network in (LightUNet, ThesisUNet2D, ThesisUNet3D)}
 # MONAI's other networks have arguments that download or open files.
 MONAI = "AttentionUnet BasicUNet DynUNet HighResNet MedNeXt SegResNet SegResNetDS SwinUNETR UNet UNETR VNet"
-NETWORKS = Registry[Callable[..., nn.Module]]("network", OURS | {name: getattr(nets, name) for name in MONAI.split()})
+NETWORKS = Registry[Callable[..., nn.Module]](
+    "network", OURS, {name: f"monai.networks.nets:{name}" for name in MONAI.split()}
+)

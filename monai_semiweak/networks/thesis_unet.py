@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from monai.networks.layers import Norm, Pool
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -12,6 +11,7 @@ from monai_semiweak.networks.convolution import padded_convolution
 from monai_semiweak.networks.cpu.shortcuts import convolve_before_enlarging, convolve_joined
 from monai_semiweak.networks.cpu.tuning import suits_winograd, tune
 from monai_semiweak.networks.heads import make_head
+from monai_semiweak.networks.layers import BATCH_NORM, MAX_POOL
 from monai_semiweak.networks.segmenter import Segmenter
 from monai_semiweak.networks.training_heads import group_norm
 
@@ -38,7 +38,7 @@ class _ClassicUNet(Segmenter):
     ) -> None:
         super().__init__(spatial_dims, channels[::-1])
         self.upsampling = upsampling
-        self.pool = Pool[Pool.MAX, spatial_dims](2, ceil_mode=True)
+        self.pool = MAX_POOL[spatial_dims](2, ceil_mode=True)
         self.encoder = nn.ModuleList(map(self.level, [in_channels, *channels], channels))
         widths = self.feature_channels
         self.decoder = nn.ModuleList(self.level(coarse + fine, fine) for coarse, fine in zip(widths, widths[1:]))
@@ -129,5 +129,5 @@ class ThesisUNet2D(_ClassicUNet):
         layers: list[nn.Module] = []
         for before in inputs, outputs:
             convolution = padded_convolution(self.spatial_dims, before, outputs)
-            layers += [convolution, Norm[Norm.BATCH, self.spatial_dims](outputs), nn.ReLU(inplace=True)]
+            layers += [convolution, BATCH_NORM[self.spatial_dims](outputs), nn.ReLU(inplace=True)]
         return nn.Sequential(*layers)

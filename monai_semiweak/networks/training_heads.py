@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from monai.networks.layers import Conv
 from torch import Tensor, nn
 
 from monai_semiweak.networks.cpu.shortcuts import group_norm_factors
 from monai_semiweak.networks.heads import make_head
+from monai_semiweak.networks.layers import CONV
 
 
 def group_norm(channels: int) -> nn.GroupNorm:
@@ -54,7 +54,7 @@ class ClassificationHead(nn.Module):
 
     def __init__(self, spatial_dims: int, in_channels: int, out_channels: int, width: int = 32) -> None:
         super().__init__()
-        conv, grid = Conv[Conv.CONV, spatial_dims], 11 if spatial_dims == 2 else 4
+        conv, grid = CONV[spatial_dims], 11 if spatial_dims == 2 else 4
         layers: list[nn.Module] = [nn.AdaptiveAvgPool2d(grid) if spatial_dims == 2 else nn.AdaptiveAvgPool3d(grid)]
         for inputs in (in_channels, width, width, width):
             layers += [conv(inputs, width, 3, padding=1), nn.ReLU()]

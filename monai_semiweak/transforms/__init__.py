@@ -1,6 +1,10 @@
-"""Augmentation as batched tensor functions, and the MONAI transforms that wrap them."""
+"""MONAI transforms for partly annotated data, and the tensor functions that they wrap."""
 
-from monai_semiweak.transforms.cutout import RandCutOut, RandCutOutd, random_blocks
+from monai_semiweak.augmentation.cutout import random_blocks
+from monai_semiweak.augmentation.intensity import Jitter, jitter
+from monai_semiweak.augmentation.spatial import Geometry, Warp
+from monai_semiweak.augmentation.views import Strong, View, strong_view
+from monai_semiweak.transforms.cutout import RandCutOut, RandCutOutd
 from monai_semiweak.transforms.flatten import (
     FlattenRetina,
     FlattenRetinad,
@@ -9,7 +13,7 @@ from monai_semiweak.transforms.flatten import (
     shift_columns,
     unshift_columns,
 )
-from monai_semiweak.transforms.intensity import Jitter, RandJitter, RandJitterd, jitter
+from monai_semiweak.transforms.intensity import RandJitter, RandJitterd
 from monai_semiweak.transforms.slices import KeepSlices, KeepSlicesd, RandKeepSlices, RandKeepSlicesd
 from monai_semiweak.transforms.sparse import (
     RandSparseAffine,
@@ -21,8 +25,7 @@ from monai_semiweak.transforms.sparse import (
     SparseSpacing,
     SparseSpacingd,
 )
-from monai_semiweak.transforms.spatial import Geometry, Warp
-from monai_semiweak.transforms.views import RandViews, RandViewsd, Strong, View, strong_view
+from monai_semiweak.transforms.views import RandViews, RandViewsd
 from monai_semiweak.transforms.weak_annotation import (
     MaskToBoxes,
     MaskToBoxesd,

@@ -19,8 +19,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from monai_semiweak.annotations import Annotation, Region
+from monai_semiweak.augmentation.spatial import Geometry, Warp, random_linear, view_matrix
 from monai_semiweak.errors import InputError
-from monai_semiweak.transforms.spatial import Geometry, Warp, random_linear, view_matrix
 from monai_semiweak.transforms.wrapping import (
     InvertibleTwin,
     LabelledTwin,

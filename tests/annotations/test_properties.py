@@ -11,8 +11,8 @@ import pytest
 from scipy import ndimage
 
 from monai_semiweak.annotations import AnnotationBuilder, Kind, Region
+from monai_semiweak.augmentation.spatial import Geometry, Warp, random_linear, view_matrix
 from monai_semiweak.transforms import flatten_annotation
-from monai_semiweak.transforms.spatial import Geometry, Warp, random_linear, view_matrix
 
 CLASSES = 4
 

@@ -1,4 +1,6 @@
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import nibabel as nib
@@ -60,14 +62,24 @@ def test_a_long_scan_is_predicted_a_slab_at_a_time(finished, ball_data, monkeypa
     model, scan = load_model(finished.root), read_scan([ball_data / "images" / CASE])
     model = Model(model.plan.changed({"inference": {"window": (16, 16, 16), "one_piece": ()}}), model.network)
     long = Scan(np.tile(scan.voxels, 8), scan.affine)
-    whole, seen, slide = model.segment(long), [], sliding_window.sliding_window_inference
+    whole, seen, slide = model.segment(long), [], sliding_window.blend
     monkeypatch.setattr(sliding_window, "SLAB_VALUES", 3 * 16 * 16 * 32)
     monkeypatch.setattr(
         sliding_window,
-        "sliding_window_inference",
+        "blend",
         lambda slab, *a, **k: seen.append(slab.numel()) or slide(slab, *a, **k),
     )
     assert (model.segment(long) == whole).mean() > 0.99 and max(seen) == whole.size // 3
+
+
+def test_predicting_imports_neither_monai_nor_matplotlib(finished, ball_data, tmp_path):
+    code = (
+        "import sys; from monai_semiweak.cli import main; main(standalone_mode=False); "
+        "sys.exit(' '.join({'monai', 'matplotlib', 'ignite', 'torch._dynamo'} & set(sys.modules)) or None)"
+    )
+    words = "predict", finished.root, ball_data / "images" / CASE, "--out", tmp_path
+    subprocess.run([sys.executable, "-c", code, *words], check=True)
+    assert (tmp_path / "review.html").is_file()
 
 
 def test_a_slicer_segmentation(finished, ball_data, semiweak, predicted, tmp_path):

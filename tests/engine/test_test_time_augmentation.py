@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from monai_semiweak.augmentation.spatial import Geometry, fixed_turns
 from monai_semiweak.engine.inference.test_time_augmentation import predict_turned
-from monai_semiweak.transforms.spatial import Geometry, fixed_turns
 
 
 @pytest.mark.parametrize("size", [(40, 64), (24, 40, 32)])

@@ -11,14 +11,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from monai_semiweak.annotations import Annotation, AnnotationBuilder, Kind, Region
 from monai_semiweak.annotations.targets import Targets
+from monai_semiweak.augmentation.intensity import Jitter
+from monai_semiweak.augmentation.views import Strong
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.losses import CandidateLoss, PseudoLabelLoss
 from monai_semiweak.methods import METHODS, Setup
 from monai_semiweak.methods.ua_mean_teacher import _dropout
 from monai_semiweak.networks import LightUNet, Segmenter, ThesisUNet2D, ThesisUNet3D
 from monai_semiweak.networks.adapter import Adapter, with_prototypes
-from monai_semiweak.transforms.intensity import Jitter
-from monai_semiweak.transforms.views import Strong
 
 SUPERVISED = {"cross_entropy", "dice"}
 NAMES = sorted(set(METHODS) - {"supervised"})

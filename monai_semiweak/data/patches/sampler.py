@@ -14,10 +14,10 @@ from torch import Tensor
 
 from monai_semiweak.annotations import Kind, Region
 from monai_semiweak.annotations.coverage import regions_of
+from monai_semiweak.augmentation.intensity import Jitter, jitter
+from monai_semiweak.augmentation.spatial import Geometry, Warp, random_linear, view_matrix
 from monai_semiweak.data.patches.batch import Batch
 from monai_semiweak.data.patches.cache import CachedCase, DiskArray
-from monai_semiweak.transforms.intensity import Jitter, jitter
-from monai_semiweak.transforms.spatial import Geometry, Warp, random_linear, view_matrix
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from monai_semiweak.engine.inference.components import stray_pieces
 from monai_semiweak.engine.inference.encoding import with_features
 from monai_semiweak.engine.inference.frozen_network import freeze
 from monai_semiweak.engine.inference.review.training_scans import TrainingScans
-from monai_semiweak.engine.inference.sliding_window import VolumeInferer
+from monai_semiweak.engine.inference.sliding_window import SlidingWindow
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.networks import Encoder, Segmenter
 
@@ -46,7 +46,7 @@ class Model:
         self.plan, self.device, self.training_scans = plan, choose_device(device), training_scans
         self.network = freeze(network, self.device)
         self.encoder = encoder.to(self.device) if encoder else None
-        self.inferer = VolumeInferer(**plan.inferer_arguments)
+        self.inferer = SlidingWindow(**plan.inferer_arguments)
 
     @cached_property
     def segmenter(self) -> Segmenter:

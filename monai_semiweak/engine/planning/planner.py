@@ -8,6 +8,9 @@ import numpy as np
 import torch
 
 from monai_semiweak.annotations import Kind
+from monai_semiweak.augmentation.intensity import Jitter
+from monai_semiweak.augmentation.spatial import Geometry
+from monai_semiweak.augmentation.views import Strong
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
@@ -21,9 +24,6 @@ from monai_semiweak.engine.planning.resolution import THICK_SLICES, Scans, annot
 from monai_semiweak.engine.planning.symmetry import mirror_axes, mirroring
 from monai_semiweak.engine.precision import precision
 from monai_semiweak.methods import METHODS
-from monai_semiweak.transforms.intensity import Jitter
-from monai_semiweak.transforms.spatial import Geometry
-from monai_semiweak.transforms.views import Strong
 
 # Two CPU cores take about ten such steps a second in bfloat16, and so does a modest GPU with its larger ones.
 CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 125_000, 2_000_000
