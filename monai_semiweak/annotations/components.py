@@ -1,8 +1,7 @@
 """The connected components of a mask, as voxel lists."""
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse
 
 from monai_semiweak.annotations.annotation import Kind
 from monai_semiweak.annotations.instances import KINDS, NO_LISTS, VoxelLists, counting
@@ -23,7 +22,7 @@ def mask_components(marks: np.ndarray, num_classes: int) -> VoxelLists:
     edges = np.flatnonzero(flat[1:] != flat[:-1]) + 1
     marked = flat[edges[:-1]] < num_classes
     starts, lengths = edges[:-1][marked], np.diff(edges)[marked]
-    count, numbers = connected_components(_touching(padded, starts), directed=False)
+    count, numbers = sparse.csgraph.connected_components(_touching(padded, starts), directed=False)
 
     order = numbers.argsort(kind="stable")
     starts, lengths, firsts = starts[order], lengths[order], numbers[order].searchsorted(np.arange(count))
@@ -33,7 +32,7 @@ def mask_components(marks: np.ndarray, num_classes: int) -> VoxelLists:
     return VoxelLists(images[owners[firsts]], labels, KINDS.index(Kind.MASK) * ones, ones, sizes, voxels)
 
 
-def _touching(padded: np.ndarray, starts: np.ndarray) -> csr_array:
+def _touching(padded: np.ndarray, starts: np.ndarray) -> sparse.csr_array:
     """The graph of runs. Two of one class touch if either's first voxel touches the other."""
     flat, dims = padded.ravel(), padded.ndim - 1
     around = (np.indices((3,) * dims).reshape(dims, -1).T - 1) @ padded.strides[1:] // padded.itemsize
@@ -43,4 +42,4 @@ def _touching(padded: np.ndarray, starts: np.ndarray) -> csr_array:
     touching[:, 1:] &= ~touching[:, :-1]
     edges = np.flatnonzero(touching)
     own, others = edges % len(starts), starts.searchsorted(neighbours.take(edges), "right") - 1
-    return csr_array((np.ones(len(own)), (own, others)), (len(starts),) * 2)
+    return sparse.csr_array((np.ones(len(own)), (own, others)), (len(starts),) * 2)

@@ -5,10 +5,10 @@ from scripts.bundle.guard import require_plan
 from scripts.bundle.standalone import SaveLabelsd
 from scripts.bundle.standalone import list_scans
 from scripts.bundle.standalone import require_scans
-from scripts.engine.inference.components import RemoveStraysd
 from scripts.engine.inference.frozen_network import freeze
-from scripts.engine.inference.sliding_window import VolumeInferer
 from scripts.engine.inference.transforms import Preprocessd
+from scripts.engine.inference.transforms import RemoveStraysd
 from scripts.engine.inference.transforms import RestoreLabelsd
+from scripts.engine.inference.transforms import VolumeInferer
 from scripts.engine.weights import load_weights
 from scripts.networks.light_unet import LightUNet

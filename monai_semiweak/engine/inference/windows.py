@@ -31,7 +31,7 @@ def blend(images: Tensor, predict: Predict, window: Sequence[int], overlap: floa
     total = None
     for first in range(0, len(places), batch_size):
         batch = places[first : first + batch_size]
-        boxes = [(number, slice(None), *(span for span, _ in tile)) for number, tile in batch]
+        boxes: list[tuple] = [(number, slice(None), *(span for span, _ in tile)) for number, tile in batch]
         predicted = predict(torch.stack([images[box] for box in boxes]))
         if len(tiles) == 1 and len(batch) == len(places):
             total = predicted

@@ -1,10 +1,10 @@
 from collections.abc import Sequence
 
-from monai.networks.layers import Conv, Norm
 from torch import Tensor, nn
 
 from scripts.networks.convolution import padded_convolution
 from scripts.networks.heads import make_head
+from scripts.networks.layers import BATCH_NORM, TRANSPOSED_CONV
 from scripts.networks.segmenter import Segmenter
 
 
@@ -31,14 +31,14 @@ class LightUNet(Segmenter):
 
         def block(inputs: int, outputs: int, stride: Sequence[int] | int = 1) -> list[nn.Module]:
             convolution = padded_convolution(spatial_dims, inputs, outputs, stride)
-            return [convolution, Norm[Norm.BATCH, spatial_dims](outputs), nn.ReLU(inplace=True)]
+            return [convolution, BATCH_NORM[spatial_dims](outputs), nn.ReLU(inplace=True)]
 
         levels = list(zip(channels[:-1], channels[1:], strides, strict=True))
         self.encoder = nn.ModuleList(
             [nn.Sequential(*block(in_channels, channels[0]), *block(channels[0], channels[0]))]
             + [nn.Sequential(*block(fine, coarse, stride), *block(coarse, coarse)) for fine, coarse, stride in levels]
         )
-        up = Conv[Conv.CONVTRANS, spatial_dims]
+        up = TRANSPOSED_CONV[spatial_dims]
         self.ups = nn.ModuleList(up(coarse, fine, stride, stride, bias=False) for fine, coarse, stride in levels[::-1])
         self.decoder = nn.ModuleList(nn.Sequential(*block(fine, fine)) for fine, _, _ in levels[::-1])
         self.head = make_head(head, spatial_dims, channels[0], out_channels)

@@ -3,18 +3,19 @@
 from typing import Any
 
 import torch
-from monai.networks.layers import Conv, Norm
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from scripts.networks.layers import BATCH_NORM, CONV
 
 
 def make_head(kind: str, spatial_dims: int, in_channels: int, out_channels: int, **prototypes: Any) -> nn.Module:
     """`linear` is one pointwise convolution, `hidden` the κ of section 4.1.2, and `prototypes` a `PrototypeHead`."""
-    conv = Conv[Conv.CONV, spatial_dims]
+    conv = CONV[spatial_dims]
     if kind == "linear":
         return conv(in_channels, out_channels, 1)
     if kind == "hidden":
-        norm = Norm[Norm.BATCH, spatial_dims](in_channels)
+        norm = BATCH_NORM[spatial_dims](in_channels)
         hidden = conv(in_channels, in_channels, 1, bias=False)
         return nn.Sequential(hidden, norm, nn.ReLU(inplace=True), conv(in_channels, out_channels, 1))
     if kind == "prototypes":
@@ -40,8 +41,8 @@ class PrototypeHead(nn.Module):
         temperature: float = 0.05,
     ) -> None:
         super().__init__()
-        conv, width = Conv[Conv.CONV, spatial_dims], embedding_size or in_channels
-        norm = Norm[Norm.BATCH, spatial_dims](in_channels)
+        conv, width = CONV[spatial_dims], embedding_size or in_channels
+        norm = BATCH_NORM[spatial_dims](in_channels)
         self.embed = nn.Sequential(norm, conv(in_channels, width, 1), nn.LeakyReLU(inplace=True), conv(width, width, 1))
         # Prototypes that nearly cancel start every class with small logits, as a linear head does.
         prototypes = torch.randn(out_channels, prototypes_per_class, width) / width**0.5

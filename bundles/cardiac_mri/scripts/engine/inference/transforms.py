@@ -1,6 +1,6 @@
-"""A model's way from a scan to its own grid and back, as MONAI transforms for a bundle's config."""
+"""A model's way from a scan to its own grid and back, as MONAI's components for a bundle's config."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,15 @@ import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor, to_affine_nd
+from monai.inferers import Inferer
 from monai.transforms import MapTransform
 from monai.utils import ImageMetaKey, TraceKeys
 
 from scripts.data.patches.preprocessing import Normalisation, Preprocessing
 from scripts.data.scan import Scan
+from scripts.engine.inference.components import stray_pieces
 from scripts.engine.inference.encoding import with_features
+from scripts.engine.inference.sliding_window import SlidingWindow
 from scripts.errors import InputError
 from scripts.networks.encoder import Encoder
 
@@ -64,6 +67,10 @@ class Preprocessd(MapTransform):
         return MetaTensor(values.float(), meta=meta, applied_operations=[*image.applied_operations, step])
 
 
+class VolumeInferer(SlidingWindow, Inferer):
+    """`SlidingWindow` as one of MONAI's inferers."""
+
+
 class RestoreLabelsd(MapTransform):
     """From probabilities or logits to the likeliest class, (1, *spatial), on the grid that `Preprocessd` found.
 
@@ -83,6 +90,20 @@ class RestoreLabelsd(MapTransform):
                 raise InputError(f"the inferer gave the shape {tuple(data[key].shape)} for an image of {grid.shape}")
             labels = grid.labels(data[key].as_subclass(torch.Tensor).cpu()).reshape(1, *step[TraceKeys.ORIG_SIZE])
             result[key] = MetaTensor(labels.copy(), meta=data[self.orig_key].meta | {"affine": affine})
+        return result
+
+
+class RemoveStraysd(MapTransform):
+    """In label maps, (1, *spatial), the stray components of `classes` become background."""
+
+    def __init__(self, keys: KeysCollection, classes: Collection[int]) -> None:
+        super().__init__(keys)
+        self.classes = classes
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        result = dict(data)
+        for key in self.key_iterator(result):
+            result[key] = result[key] * torch.from_numpy(~stray_pieces(result[key][0].numpy(), self.classes))
         return result
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from monai.inferers import Inferer, sliding_window_inference
 from torch import Tensor, nn
 
 from scripts.engine.inference.test_time_augmentation import predict_turned
+from scripts.engine.inference.windows import blend
 from scripts.engine.precision import autocast
 from scripts.losses.probabilities import class_probabilities
 
@@ -17,10 +17,9 @@ from scripts.losses.probabilities import class_probabilities
 SURE = 250
 # Float probabilities exist only for one slab of at most this many values, where the window allows it.
 SLAB_VALUES = 2**27
-BATCH_VOXELS = {"cpu": 2**18, "cuda": 2**22}
 
 
-class VolumeInferer(Inferer):
+class SlidingWindow:
     """From (B, channels, D, H, W) on the model's grid to probabilities, (B, C, D, H, W), in 255ths on the CPU.
 
     A byte a probability is what lets a 512×512×735 scan with 14 classes fit in a laptop's memory.
@@ -96,12 +95,7 @@ class VolumeInferer(Inferer):
             return total / total.sum(1, keepdim=True) if self.mirror_axes or self.turns else total
 
         window = list(map(self._fit, images.shape[2:], self.window, self.size_unit)) if self.size_unit else self.window
-        batch_size = max(BATCH_VOXELS[images.device.type] // math.prod(window), 1)
-        return torch.as_tensor(
-            sliding_window_inference(
-                images, window, batch_size, predict, self.overlap, mode="gaussian", sigma_scale=0.25
-            )
-        )
+        return blend(images, predict, window, self.overlap)
 
     def _fit(self, size: int, window: int, unit: int) -> int:
         """The smallest window that covers an axis in as few steps as the largest does."""
