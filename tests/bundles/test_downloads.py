@@ -1,6 +1,7 @@
 """The readers of RETOUCH and OpenOrganelle, and OCT flattening. All files are generated: none is a real download."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -90,12 +91,13 @@ def test_flattening_levels_the_retina_and_is_undone(order):
     assert np.array_equal(grid.labels(torch.from_numpy(np.stack([moved == n for n in range(4)])).byte()), labels)
 
 
-def test_the_oct_preset_changes_only_the_flattening(retouch, tmp_path):
+def test_the_oct_preset_flattens_and_keeps_the_retina_level(retouch, tmp_path):
     plain, flattened = (
         train(parts_of(retouch)["cirrus"], tmp_path / str(preset), preset=preset, plan_only=True).plan
         for preset in (None, "oct")
     )
-    assert flattened != plain and flattened == plain.changed({"preprocessing": {"flatten_axis": 1}})
+    assert flattened.preprocessing == replace(plain.preprocessing, flatten_axis=1)
+    assert flattened.sampling.geometry.rotation <= 5 and flattened.network == plain.network
 
 
 def test_our_transforms_behind_the_itk_reader(retouch, retinas):
