@@ -4,7 +4,7 @@ import click
 
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=Path)
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="For runs and results.")
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="The dataset, in place of the file's own.")
 @click.option("--job", type=click.IntRange(1), help="Make only this run, as one job of a cluster's array.")
@@ -16,7 +16,7 @@ import click
 def study(
     file: Path, out: Path, data: Path | None, job: int | None, listing: bool, report: bool, device: str | None
 ) -> None:
-    """Compare methods over budgets and splits, as the YAML FILE says.
+    """Compare methods over budgets and splits, as the YAML FILE says. It may also name a study that ships, such as table_10.
 
     The same command goes on after an interruption, and makes only the runs that are missing.
     """

@@ -14,7 +14,7 @@ from monai_semiweak.data.manifest.document import read_document
 from monai_semiweak.data.simulate import Recipe, weak_kinds
 from monai_semiweak.engine.planning.presets import Preset
 from monai_semiweak.errors import InputError
-from monai_semiweak.methods import METHODS
+from monai_semiweak.methods import METHODS, Method
 from monai_semiweak.methods.options import options_of
 from monai_semiweak.settings import Settings
 
@@ -58,8 +58,14 @@ class Row(Settings, coerce_numbers_to_str=True):
 
     @model_validator(mode="after")
     def _valid(self) -> Self:
-        options_of(self.method, self.options)
+        if self.method == "auto" and (self.options or self.start == "supervised"):
+            raise ValueError("auto plans its own stages, so it takes no options and no start")
+        _ = self.typed_options
         return self
+
+    @property
+    def last_method(self) -> type[Method]:
+        return METHODS["self_training" if self.method == "auto" else self.method]
 
     @property
     def label(self) -> str:
@@ -69,7 +75,7 @@ class Row(Settings, coerce_numbers_to_str=True):
     @cached_property
     def typed_options(self) -> dict[str, Any]:
         """The options in the types that the method declares; a file gives them as text."""
-        typed = options_of(self.method, self.options)
+        typed = {} if self.method == "auto" else options_of(self.method, self.options)
         return {name: typed[name] for name in self.options}
 
 
@@ -140,7 +146,7 @@ class Study(Settings, coerce_numbers_to_str=True):
     def _check_line(self, row: Row, mix: str) -> None:
         if reserved := sorted(RESERVED & {*self.changes, *row.changes}):
             raise ValueError(f"changes cannot set {reserved[0]}, which the study decides")
-        if METHODS[row.method].offline_labels and row.start == "scratch":
+        if row.method != "auto" and row.last_method.offline_labels and row.start == "scratch":
             raise ValueError(f"{row.method} learns from the supervised start, so it cannot start from scratch")
         kinds = {kind for budget in self.budgets for kind in self.recipe(budget, mix, 0).weak} | {self.strongest}
         if self.minutes and (untimed := sorted(kinds - {*self.minutes, NO_MIX})):
@@ -163,12 +169,14 @@ class Study(Settings, coerce_numbers_to_str=True):
         """Each method with each of its mixes. One that cannot use weak annotation gets none unless it asks."""
 
         def mixes(row: Row) -> tuple[str, ...]:
-            return row.mixes or ((NO_MIX,) if METHODS[row.method].kinds <= {Kind.MASK, Kind.UNLABELLED} else self.mixes)
+            return row.mixes or ((NO_MIX,) if row.last_method.kinds <= {Kind.MASK, Kind.UNLABELLED} else self.mixes)
 
         return [(row, mix) for row in self.methods for mix in mixes(row)]
 
     def shares_start(self, row: Row) -> bool:
-        method = METHODS[row.method]
+        if row.method == "auto":
+            return False
+        method = row.last_method
         if row.start or method.offline_labels:
             return row.start != "scratch"
         usual = self.start == "supervised" if self.start else not self.settings or self.settings.warm_start

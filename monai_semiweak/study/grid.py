@@ -15,6 +15,7 @@ from monai_semiweak.engine.hardware import choose_device
 from monai_semiweak.engine.training.progress import Diverged
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import logger
+from monai_semiweak.shipped import shipped_studies
 from monai_semiweak.study.cells import Cell, cells_of, jobs_of
 from monai_semiweak.study.design import Study
 from monai_semiweak.study.report import Report, write_report
@@ -36,7 +37,7 @@ def run_study(
     """Make the runs that `out` lacks, and write the tables and plots. Several processes may share `out`.
 
     Args:
-        study: a study file, or its keys as a dictionary.
+        study: a study file, the name of one that ships, or its keys as a dictionary.
         data: the dataset, in place of the study's own.
         job: make only the run with this number, counted from 1.
         on_step: hears the share of each run's budget that is spent, and may raise to stop the study.
@@ -93,7 +94,13 @@ def list_jobs(study: StudyLike, out: Path | str, *, data: Path | str | None = No
 
 def _open(study: StudyLike, out: Path, data: Path | str | None) -> tuple[Study, list[Cell]]:
     if isinstance(study, Path | str):
-        study = Study.load(Path(study))
+        study = Study.load(_file(Path(study)))
     elif not isinstance(study, Study):
         study = Study.parse(study, "the study")
     return study, cells_of(study, open_sources(study, Path(data) if data else None, out), out)
+
+
+def _file(study: Path) -> Path:
+    if found := study if study.is_file() else shipped_studies().get(str(study)):
+        return found
+    raise InputError(f"there is no file {study}. These studies come with the package: {', '.join(shipped_studies())}")

@@ -105,6 +105,13 @@ def plan_of(
 ) -> Plan:
     """The plan of `semiweak train` for the method, with one stage of it, after the start's stage if there is one."""
     study, row = cell.study, cell.row
+    if row.method == "auto":
+        steps = (
+            study.steps
+            or Request(method="supervised", preset=study.preset).new_plan(dataset, cases, device).budget.total
+        )
+        request = Request(steps=max(round(steps * row.length), 1), seed=cell.split)
+        return request.new_plan(dataset, cases, device).changed(study.changes).changed(row.changes)
     request = Request(method=row.method, preset=study.preset, steps=study.steps, seed=cell.split)
     plan = request.new_plan(dataset, cases, device)
     steps = study.steps or (plan.budget.steps or 0) // len(plan.stages)

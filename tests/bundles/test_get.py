@@ -34,7 +34,7 @@ def test_get_lists_copies_and_never_overwrites(tmp_path, monkeypatch):
 
 def test_a_wheel_holds_the_whole_package_and_every_bundle(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for folder in ("monai_semiweak", "bundles"):
+    for folder in ("monai_semiweak", "bundles", "studies"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, source)
@@ -43,7 +43,8 @@ def test_a_wheel_holds_the_whole_package_and_every_bundle(tmp_path):
         (source / "bundles/new" / file).parent.mkdir(parents=True, exist_ok=True)
         (source / "bundles/new" / file).write_text(file)
     expected = contents(source / "monai_semiweak")
-    expected |= {"bundles" / path: content for path, content in contents(source / "bundles").items()}
+    for folder in "bundles", "studies":
+        expected |= {folder / path: content for path, content in contents(source / folder).items()}
 
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True, cwd=tmp_path)

@@ -55,6 +55,11 @@ def same_weights(first, second):
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
+def test_auto_runs_in_a_study(squares, tmp_path):
+    report = run_study(STUDY | {"methods": ["auto"]}, tmp_path, data=squares)
+    assert report.done == 1 and "| auto |" in report.table
+
+
 def never(_):
     raise AssertionError("it trained")
 

@@ -9,7 +9,7 @@ from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.engine.planning.fingerprint import fingerprint
 from monai_semiweak.errors import InputError
 from monai_semiweak.methods import METHODS
-from monai_semiweak.study import Study
+from monai_semiweak.study import Study, list_jobs
 from monai_semiweak.study.cells import cells_of, jobs_of
 from monai_semiweak.study.runner import plan_of
 from monai_semiweak.study.sources import Data
@@ -105,3 +105,16 @@ def test_values_mean_the_same_however_they_are_typed(tmp_path):
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         load(tmp_path, text)
+
+
+def test_auto_is_planned_as_the_command_plans_it(plans, tmp_path):
+    load(tmp_path, PLAIN.replace("con2r", "{method: auto, length: 100}") + "preset: dsp_openorganelle\nmixes: box\n")
+    plan = plans(tmp_path / "study.yaml")["auto", "box"]
+    assert (plan.budget.steps, plan.network.name) == (900, "LightUNet")
+    assert plan.method == "auto" and plan.optimiser.name == "muon"
+
+
+def test_a_shipped_study_is_known_by_its_name(squares, tmp_path):
+    assert len(list_jobs("table_10", tmp_path, data=squares)) == 5 * 2 * 6
+    with pytest.raises(InputError, match="no file table_99.*table_10"):
+        list_jobs("table_99", tmp_path, data=squares)
