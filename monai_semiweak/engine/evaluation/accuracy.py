@@ -16,6 +16,8 @@ from monai_semiweak.engine.metrics import defined_mean, dice
 from monai_semiweak.log import counted
 from monai_semiweak.settings import Settings
 
+# On the dozen patients that such a run has, a 95% interval spans most of the scale, and so guides no decision.
+CONFIDENCE = 0.8
 # The final model has more annotation and time than a fold's, and may be rid of this share of its errors.
 GAIN = 0.25
 
@@ -103,7 +105,8 @@ class Accuracy(BundleFile):
             return " ".join([f"There is too little to tell how accurate this model is: {source}{seen}.", *self.doubts])
         low, high = np.multiply(self.dice.interval or (0, 1), 100)
         return (
-            f"Expect a Dice of {low:.0f} to {high:.0f} on scans like these: {source} gave {100 * self.dice.value:.0f}."
+            f"Expect a Dice of {low:.0f} to {high:.0f} on scans like these ({CONFIDENCE:.0%} interval): "
+            f"{source} gave {100 * self.dice.value:.0f}."
         )
 
 
@@ -117,7 +120,7 @@ def _dice_range(scores: np.ndarray) -> Range | None:
     """From the score, followed by those without each patient. On the logit scale, as Dice has a long tail below."""
     if np.isnan(score := float(scores[0])):
         return None
-    if (margin := jackknife_margin(scores[1:])) is None:
+    if (margin := jackknife_margin(scores[1:], CONFIDENCE)) is None:
         return Range(value=score)
     centre = np.clip(score, 0.01, 0.99)
     low, high = expit(logit(centre) + np.array([-margin, margin]) / (centre * (1 - centre)))
@@ -127,5 +130,5 @@ def _dice_range(scores: np.ndarray) -> Range | None:
 def _bias_range(sizes: np.ndarray) -> Range | None:
     if np.isnan(ratio := float(sizes[0])):
         return None
-    margin = jackknife_margin(sizes[1:])
+    margin = jackknife_margin(sizes[1:], CONFIDENCE)
     return Range(value=ratio - 1, interval=None if margin is None else (max(ratio - margin, 0) - 1, ratio + margin - 1))

@@ -66,9 +66,9 @@ def is_wide(interval: tuple[float, float] | None) -> bool:
     return not interval or interval[1] - interval[0] >= WIDEST
 
 
-def jackknife_margin(without_each: np.ndarray) -> float | None:
-    """Half of a 95% interval. With Student's t, since a bootstrap of a handful of patients is far too narrow."""
+def jackknife_margin(without_each: np.ndarray, confidence: float = 0.95) -> float | None:
+    """Half of an interval. With Student's t, since a bootstrap of a handful of patients is far too narrow."""
     freedom = len(without_each) - 1
     if freedom < 1 or np.isnan(without_each).any():
         return None
-    return float(stdtrit(freedom, 0.975) * np.sqrt(freedom * without_each.var()))
+    return float(stdtrit(freedom, (1 + confidence) / 2) * np.sqrt(freedom * without_each.var()))

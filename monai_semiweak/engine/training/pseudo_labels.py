@@ -70,7 +70,7 @@ def pseudo_label(
         found[case] = PseudoLabel(folder, array, anchors)
     if cleaned:
         names = ", ".join(plan.classes.names[label] for label in one_piece)
-        logger.info(f"Doubtful stray pieces of {names} count as background in the model labels of {cleaned} cases.")
+        logger.info(f"In {cleaned} cases, self-training takes small, doubtful pieces of {names} for background.")
     return found
 
 
