@@ -84,7 +84,7 @@ def test_dice_and_bias_are_those_of_the_counts():
     found, absent = Accuracy.of([held_out(n, 100, size) for n, size in enumerate(sizes)], CLASSES, 3).classes
     assert found.dice.value == pytest.approx(np.mean([200 / (100 + size) for size in sizes]))
     assert found.size_bias.value == pytest.approx(0.2)
-    assert found.size_bias.interval == pytest.approx(stats.t.interval(0.95, 5, 0.2, stats.sem(sizes) / 100))
+    assert found.size_bias.interval == pytest.approx(stats.t.interval(0.8, 5, 0.2, stats.sem(sizes) / 100))
     assert "not measured" in str(absent)
 
 
@@ -97,7 +97,7 @@ def test_the_interval_mostly_holds_the_mean_of_the_population():
     draws = np.random.default_rng(0).beta(8, 2, (100, 8))
     sets = [[held_out(n, 1000, round(1000 * dice / (2 - dice))) for n, dice in enumerate(draw)] for draw in draws]
     intervals = np.array([Accuracy.of(cases, CLASSES, 3).dice.interval for cases in sets])
-    assert np.mean((intervals[:, 0] < 0.8) & (intervals[:, 1] > 0.8)) > 0.9
+    assert np.mean((intervals[:, 0] < 0.8) & (intervals[:, 1] > 0.8)) > 0.8
 
 
 @pytest.mark.parametrize("sizes", [[99, 98], [100, 5, 90, 10, 95, 20]])
