@@ -19,7 +19,7 @@ from monai_semiweak.errors import InputError
 from monai_semiweak.label.desk import Desk, check_name
 from monai_semiweak.label.marks import segments_for
 from monai_semiweak.label.outbox import Outbox
-from monai_semiweak.label.viewing import as_served
+from monai_semiweak.label.viewing import as_served, is_left_handed, with_k_reversed
 
 FINAL, ORIGINAL = "final", "original"
 
@@ -68,7 +68,10 @@ class Studies(Datastore):
 
     def get_image_uri(self, image_id: str) -> str:
         case = self.desk.find(image_id)
-        return str(self.outbox.scan(as_served(self.desk.load(case)[0]), self.desk.project.entries[case].image))
+        view = as_served(self.desk.load(case)[0])
+        # Clicks come as voxel indices, which all versions of Slicer count alike only in a right-handed volume.
+        view = with_k_reversed(view) if is_left_handed(view) else view
+        return str(self.outbox.scan(view, self.desk.project.entries[case].image))
 
     def get_image_info(self, image_id: str) -> dict[str, Any]:
         """Without a checksum, Slicer would reuse any file of this name that it has cached."""

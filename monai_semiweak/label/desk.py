@@ -19,7 +19,7 @@ from monai_semiweak.label.earlier import Earlier
 from monai_semiweak.label.marks import names_in, read_marked
 from monai_semiweak.label.openings import Openings
 from monai_semiweak.label.project import Project
-from monai_semiweak.label.viewing import LabelGrid, as_served, as_uploaded, thumbnail
+from monai_semiweak.label.viewing import LabelGrid, as_served, as_uploaded, is_left_handed, thumbnail, with_k_reversed
 from monai_semiweak.label.workspace import NOT_IN_FILE_NAMES, Workspace
 from monai_semiweak.log import logger
 
@@ -74,7 +74,7 @@ class Desk:
 
     def hand_out(self, client: str, case: str) -> Open:
         scan, earlier = self.load(case)
-        self.openings.note(client, case, case, view := as_served(scan), uploaded=False)
+        self.openings.note(client, case, case, view := as_served(scan), uploaded=False, reverses=is_left_handed(view))
         return Open(scan, view, earlier)
 
     def upload(self, client: str, name: str, file: Path) -> None:
@@ -82,7 +82,8 @@ class Desk:
         upload, namesakes = read_scan([file]), self.refresh().called(name)
         for case in namesakes:
             if view := as_uploaded(self.load(case)[0], upload):
-                self.openings.note(client, name, case, view, uploaded=True)
+                reverses = is_left_handed(view) != is_left_handed(upload)
+                self.openings.note(client, name, case, view, uploaded=True, reverses=reverses)
                 return
         if namesakes and upload.shape[2] > 1 == self.load(namesakes[0])[0].shape[2]:
             raise InputError(
@@ -122,6 +123,12 @@ class Desk:
         if self._is_foreign(client, name) and not rivals:
             raise InputError(f"Slicer did not get {name!r} from this server. Close the scene, and open the scan again.")
         return self._open(client, next(iter(rivals), name), name)[1]
+
+    def as_counted(self, client: str, name: str) -> Scan:
+        """That scan, with its voxels in the order of Slicer's own indices. A script's are those of a download."""
+        view = self.open(client, name).view
+        opening = self.openings.get(client, next(iter(self.openings.rivals(client, name)), name))
+        return with_k_reversed(view) if (opening.reverses if opening else is_left_handed(view)) else view
 
     def recognise(self, file: Path) -> Open:
         """A scan that came with the request, and with no name. It may be one that has annotation."""

@@ -51,7 +51,7 @@ class Segment(InferTask):
             segments = as_segments(prediction, classes)
         else:
             raise InputError("There is no model yet. Submit a few slices, and train.")
-        return _answer(segments, list(self.labels), opened.view, request)
+        return answer(segments, list(self.labels), opened.view, request)
 
 
 class Propagate(InferTask):
@@ -78,8 +78,8 @@ class Propagate(InferTask):
         scan = with_channels(opened.scan, len(model.plan.channels) if model else None)
         labels = propagate(scan, Annotation.from_labels(marked.labels, len(classes)), model)
         if number is not None:
-            return _answer((labels == number).view(np.uint8), [classes.names[number]], opened.view, request)
-        return _answer(as_segments(labels, classes), segments_for(classes)[: -len(MARKERS)], opened.view, request)
+            return answer((labels == number).view(np.uint8), [classes.names[number]], opened.view, request)
+        return answer(as_segments(labels, classes), segments_for(classes)[: -len(MARKERS)], opened.view, request)
 
 
 def _opened(desk: Desk, request: dict[str, Any]) -> Open:
@@ -89,7 +89,7 @@ def _opened(desk: Desk, request: dict[str, Any]) -> Open:
     return desk.recognise(Path(request["image"]))
 
 
-def _answer(segments: np.ndarray, names: list[str], view: Scan, request: dict[str, Any]) -> Answer:
+def answer(segments: np.ndarray, names: list[str], view: Scan, request: dict[str, Any]) -> Answer:
     """A file for MONAI Label to send and then delete."""
     ending = request.get("result_extension") or ".nii.gz"
     if ending not in (".nii.gz", ".nii", ".nrrd", ".mha"):

@@ -11,6 +11,7 @@ from monailabel.interfaces.app import MONAILabelApp
 
 from monai_semiweak.active import STRATEGIES
 from monai_semiweak.errors import InputError
+from monai_semiweak.label.clicks import Click
 from monai_semiweak.label.datastore import ORIGINAL, Studies
 from monai_semiweak.label.desk import Desk
 from monai_semiweak.label.inference import Propagate, Segment
@@ -27,6 +28,7 @@ class SemiweakApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, Any]) -> None:
         workspace = Workspace(Path(conf["root"]), conf["start"] and Path(conf["start"]), conf["device"])
         self.desk = Desk(Path(studies), workspace)
+        self.click = Click(self.desk, conf["prompt_model"])
         self.trainer = Train(self.desk, conf["minutes"])
         description = "Learns from a few annotated slices, and says which to do next."
         labels = segments_for(workspace.classes)
@@ -35,8 +37,8 @@ class SemiweakApp(MONAILabelApp):
     def init_datastore(self) -> Studies:
         return Studies(self.desk)
 
-    def init_infers(self) -> dict[str, Segment | Propagate]:
-        return {"semiweak": Segment(self.desk), "propagate": Propagate(self.desk)}
+    def init_infers(self) -> dict[str, Segment | Propagate | Click]:
+        return {"semiweak": Segment(self.desk), "propagate": Propagate(self.desk), "click": self.click}
 
     def init_trainers(self) -> dict[str, Train]:
         return {"semiweak": self.trainer}
@@ -61,6 +63,8 @@ class SemiweakApp(MONAILabelApp):
         """MONAI Label's own would put a file in the place of the scan's name, which says what it has annotated."""
         if not (task := self._infers.get(request.get("model"))):
             raise InputError(f"There is no model called {request.get('model')!r}. Use {' or '.join(self._infers)}.")
+        if task is self.click and not task.is_valid():
+            raise InputError("The server was started with --prompt-model none, so it answers no clicks.")
         case = None if Path(request["image"]).is_absolute() else request["image"]
         file, params = task(request | {"case": case})
         tag = request.get("label_tag", ORIGINAL)

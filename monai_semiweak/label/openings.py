@@ -19,13 +19,17 @@ from monai_semiweak.label.workspace import read_record, write_record
 
 @dataclass(frozen=True)
 class Opening:
-    """A case as Slicer shows it. It is `unclaimed` from its upload until a request comes under the same name."""
+    """A case as Slicer shows it. It is `unclaimed` from its upload until a request comes under the same name.
+
+    `reverses` says that Slicer counts k from the other end than the case's file does.
+    """
 
     case: str
     shape: list[int]
     affine: list[list[float]]
     fingerprint: str
     unclaimed: bool
+    reverses: bool = False
 
     def view(self, scan: Scan) -> Scan:
         if fingerprint(scan) != self.fingerprint:
@@ -50,10 +54,10 @@ class Openings:
             for client, opened in clients.items()
         }
 
-    def note(self, client: str, name: str, case: str, view: Scan, *, uploaded: bool) -> None:
+    def note(self, client: str, name: str, case: str, view: Scan, *, uploaded: bool, reverses: bool = False) -> None:
         opened = self._clients.setdefault(client, {})
         opened.pop(name, None)
-        opened[name] = Opening(case, list(view.shape), view.affine.tolist(), fingerprint(view), uploaded)
+        opened[name] = Opening(case, list(view.shape), view.affine.tolist(), fingerprint(view), uploaded, reverses)
         self._save()
 
     def get(self, client: str, name: str) -> Opening | None:

@@ -21,17 +21,25 @@ from starlette.responses import JSONResponse
 from monai_semiweak.errors import InputError
 from monai_semiweak.label.workspace import Workspace
 from monai_semiweak.log import counted, logger
+from monai_semiweak.pretrained import SAM2
 
 
 def serve(
-    studies: Path, workspace: Workspace, *, minutes: float, host: str, port: int, origins: Collection[str] = ()
+    studies: Path,
+    workspace: Workspace,
+    *,
+    minutes: float,
+    host: str,
+    port: int,
+    origins: Collection[str] = (),
+    prompt_model: str = SAM2,
 ) -> None:
     try:
         lock = FileLock(workspace.root / "server.lock").acquire(timeout=0)
     except Timeout:
         raise InputError(f"another server is using {workspace.root}") from None
     with lock, _listen(host, port) as listener:
-        app = make_app(studies, workspace, minutes)
+        app = make_app(studies, workspace, minutes, prompt_model)
         from monailabel.interfaces.utils.app import app_instance
         from monailabel.utils.async_tasks.task import AsyncTask
 
@@ -58,8 +66,8 @@ def serve(
         AsyncTask.stop("train")
 
 
-def make_app(studies: Path, workspace: Workspace, minutes: float) -> Callable:
-    _configure(studies, workspace, minutes)
+def make_app(studies: Path, workspace: Workspace, minutes: float, prompt_model: str = SAM2) -> Callable:
+    _configure(studies, workspace, minutes, prompt_model)
     # As it is imported, MONAI Label reads the environment, and says that it allows all origins, which we do not.
     with redirect_stdout(None):
         from monailabel.app import app
@@ -117,13 +125,13 @@ def _show_training() -> None:
     logging.getLogger("timeloop").disabled = True
 
 
-def _configure(studies: Path, workspace: Workspace, minutes: float) -> None:
+def _configure(studies: Path, workspace: Workspace, minutes: float, prompt_model: str) -> None:
     """The training process inherits these, and builds the same app from them."""
     conf = {"root": workspace.root, "start": workspace.start, "device": workspace.device, "minutes": minutes}
     os.environ.setdefault("PYTHONPATH", "")  # MONAI Label fails to train without one
     os.environ |= {
         "MONAI_LABEL_APP_DIR": str(Path(__file__).parent),
         "MONAI_LABEL_STUDIES": str(studies),
-        "MONAI_LABEL_APP_CONF": json.dumps(conf, default=str),
+        "MONAI_LABEL_APP_CONF": json.dumps(conf | {"prompt_model": prompt_model}, default=str),
         "MONAI_LABEL_SESSION_PATH": str(workspace.root / "sessions"),
     }

@@ -25,16 +25,26 @@ def as_served(scan: Scan) -> Scan:
     return Scan(scan.voxels, affine)
 
 
+def is_left_handed(view: Scan) -> bool:
+    """Slicer 5.8 and later reverse the k axis of such a volume as they load it, and earlier versions do not."""
+    return view.shape[2] > 1 and bool(np.linalg.det(view.affine) < 0)
+
+
+def with_k_reversed(view: Scan) -> Scan:
+    """The same voxels in the same places, counted from the other end."""
+    reversal = np.diag([1.0, 1, -1, 1])
+    reversal[2, 3] = view.shape[2] - 1
+    return Scan(view.voxels[..., ::-1], view.affine @ reversal)
+
+
 def as_uploaded(scan: Scan, upload: Scan) -> Scan | None:
     """The scan where Slicer shows it, if that is what Slicer sent. It may have reversed k, or heeded a dpi."""
     if upload.shape != scan.shape:
         return None
-    reversal = np.diag([1.0, 1, -1, 1])
-    reversal[2, 3] = scan.shape[2] - 1
     sent, channels = upload.voxels[0], scan.voxels
     if len(upload.voxels) >= len(scan.voxels) == 3:  # JPEG's decoders agree on brightness, but not on colour
         sent, channels = np.tensordot(_LUMA, upload.voxels[:3], 1), np.tensordot(_LUMA, scan.voxels, 1)[None]
-    ways = [(sent, upload.affine), (sent[..., ::-1], upload.affine @ reversal)]
+    ways = [(sent, upload.affine), (sent[..., ::-1], with_k_reversed(upload).affine)]
     if np.linalg.det(upload.affine) * np.linalg.det(viewer_affine(scan)) < 0:
         ways.reverse()
     for (voxels, affine), channel in itertools.product(ways, channels):

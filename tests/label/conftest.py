@@ -107,10 +107,10 @@ def serve(_loopback):
 
     url, apps = _loopback
 
-    def serve(folder, *classes, model=None):
+    def serve(folder, *classes, model=None, **options):
         workspace = Workspace(folder / "semiweak", model)
         open_workspace(folder, workspace, classes)
-        apps.append(make_app(folder, workspace, 1.0))
+        apps.append(make_app(folder, workspace, 1.0, **options))
         settings.__init__()
         clear_cache()
         app_instance().server_mode(True)

@@ -100,6 +100,17 @@ class Slicer:
         path, _ = self.client.infer("propagate", self.id, params, self._export(), session_id=self._session())
         self._import(path, [segment])
 
+    def click(self, segment, foreground, background=(), roi=None, index=None):
+        """The module names the slice of the last click, and keeps to its points, unless that slice is number 0."""
+        assert (self.info["models"]["click"]["type"], self.info["models"]["click"]["dimension"]) == ("deepgrow", 2)
+        index = foreground[-1][2] if index is None else index
+        points = {"foreground": foreground, "background": background}
+        params = {name: [one for one in own if not index or one[2] == index] for name, own in points.items()}
+        params |= {"label": segment, "slice": index} | ({"roi": roi} if roi else {}) | AS_SLICER_ASKS
+        path, reply = self.client.infer("click", self.id, params, session_id=self._session())
+        self.labels[on_grid(sitk.ReadImage(path), self.volume) > 0] = self.segments.index(segment) + 1
+        return reply
+
     def submit(self):
         if self.unsent:
             self._upload()

@@ -112,7 +112,10 @@ def train_and_wait(server, **params):
 
 def test_before_any_model_it_offers_segments_and_a_first_slice(server):
     assert server.first_info["labels"] == ["liver", "cyst", "slice done", "volume done"]
-    assert {name: model["type"] for name, model in server.first_info["models"].items()} == {"propagate": "scribbles"}
+    assert {name: model["type"] for name, model in server.first_info["models"].items()} == {
+        "propagate": "scribbles",
+        "click": "deepgrow",
+    }
     sample = server.first_sample
     assert Path(sample["path"]).read_bytes() == server.scenes[sample["id"]].path.read_bytes()
     assert sample["PatientID"] == f"{sample['id']} (do the slice at {sample['position']})"
