@@ -143,7 +143,7 @@ def test_outlines_do_not_reach_a_namesake_on_the_next_projects_server(serve, sca
         slicer.submit()
     serve(scans)
     slicer.submit()
-    assert_holds(slicer, "case1", case1, [7])
+    assert_holds(slicer, "case1", case1, [8])  # A left-handed scan is served with k reversed.
     assert not list(other.glob("semiweak/labels/*/*"))
 
 
@@ -221,7 +221,7 @@ def test_slicer_is_never_shown_another_projects_scan_of_that_name(serve, scans, 
     slicer.next_sample()
     slicer.connect(serve(scans, "liver", "cyst"))
     sample = slicer.next_sample()
-    np.testing.assert_array_equal(sitk.GetArrayFromImage(slicer.volume), sitk.GetArrayFromImage(case1.image))
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(slicer.volume)[::-1], sitk.GetArrayFromImage(case1.image))
     assert sample["checksum"].startswith("SHA256:") and scans not in Path(sample["path"]).parents
 
 
@@ -236,11 +236,12 @@ def test_an_earlier_slice_comes_back_and_can_be_corrected(serve, scans, case1, t
     slicer.connect(serve(scans))
     slicer.next_sample("annotated")
     assert slicer.name == "case1 (done at S 47.8 mm, S 49.1 mm)"
-    assert np.array_equal(slicer.labels[..., 7] == 1, case1.truth[..., 7] == 1) and slicer.labels[20, 5, 6] == 1
-    slicer.labels[..., 9] = case1.truth[..., 9]
+    shown = slicer.labels[..., ::-1]  # in the file's order
+    assert np.array_equal(shown[..., 7] == 1, case1.truth[..., 7] == 1) and shown[20, 5, 6] == 1
+    shown[..., 9] = case1.truth[..., 9]
     with refused("Only earlier slices have a dab"):
         slicer.submit()
-    slicer.labels[20:, 5:8, 6] = 0
+    shown[20:, 5:8, 6] = 0
     slicer.submit()
     assert_holds(slicer, "case1", case1, [6, 7])
     assert (stored(slicer, "case1")[:2, :2, 6:8] == -1).all()  # nobody has looked under the first dabs
@@ -362,12 +363,14 @@ def test_a_datasets_annotation_is_shown_counts_and_is_never_overwritten(serve, s
     slicer = Slicer(serve((scans / served).resolve(), model=MODEL), tmp_path, reverses=False)
     assert slicer.info["labels"][:2] == ["cyst", "liver"] and slicer.info["datastore"]["completed"] == 1
     assert slicer.next_sample()["slice"] not in (4, 7)
-    assert np.array_equal(np.where(slicer.labels < DAB, slicer.labels, 0), truth * np.isin(np.arange(16), [4, 7]))
+    shown = slicer.labels[..., ::-1]  # in the file's order
+    assert np.array_equal(np.where(shown < DAB, shown, 0), truth * np.isin(np.arange(16), [4, 7]))
     slicer.run()
-    assert np.mean(truth[..., 6][slicer.labels[..., 6] == 2] == 2) > 0.8
-    slicer.labels[..., 9] = truth[..., 9]
-    slicer.labels[:2, :2, 9] = DAB
-    slicer.labels[20:, 2:5, 7] = truth[20:, 2:5, 7] = 1
+    shown = slicer.labels[..., ::-1]
+    assert np.mean(truth[..., 6][shown[..., 6] == 2] == 2) > 0.8
+    shown[..., 9] = truth[..., 9]
+    shown[:2, :2, 9] = DAB
+    shown[20:, 2:5, 7] = truth[20:, 2:5, 7] = 1
     slicer.submit()
     work = scans / served / "semiweak"
     assert slices_of(np.asarray(nib.load(next(work.glob("labels/final/*.gz"))).dataobj)) == [7, 9]
@@ -419,7 +422,7 @@ def test_a_workspace_of_the_first_release_opens_whole(serve, make_scene, tmp_pat
     slicer.run()
     assert predicted_then.any() and np.mean(slicer.labels != predicted_then) < 0.002
     slicer.next_sample("annotated", scan="a_0000")
-    slicer.outline(10, a.outlines)
+    slicer.outline(15 - 10, a.outlines)  # It is left-handed, and so is served with k reversed.
     slicer.submit()
     assert_holds(slicer, "a_0000", a, [4, 7, 8, 10])
     assert sorted(path.name for path in scans.glob("semiweak/submissions/a_0000/*")) == ["001", "002", "003"]
