@@ -1,20 +1,24 @@
 """Sliding-window inference over a whole volume, for 2D and 3D networks, in bounded memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from monai_semiweak.engine.inference.air import SAMPLE, around_body
 from monai_semiweak.engine.inference.test_time_augmentation import predict_turned
-from monai_semiweak.engine.inference.windows import blend
+from monai_semiweak.engine.inference.windows import batch_voxels, blend, spans
 from monai_semiweak.engine.precision import autocast
 from monai_semiweak.losses.probabilities import class_probabilities
 
 # A network is sure of a class with this probability, in 255ths.
 SURE = 250
+# With this, the probability of every other class rounds to 0 in 255ths.
+CERTAIN = 254.5 / 255
 # Float probabilities exist only for one slab of at most this many values, where the window allows it.
 SLAB_VALUES = 2**27
 
@@ -26,7 +30,8 @@ class SlidingWindow:
 
     Args:
         window: the largest part that the network sees at once. With two sizes, it sees a slice at a time.
-        size_unit: a smaller scan gets a smaller window, a multiple of this. By default the window is fixed.
+        size_unit: a smaller scan gets a smaller window, a multiple of this, and air is left out.
+            By default the window is fixed.
         mirror_axes, turns: test-time augmentation, by mirroring along each axis and by each linear map.
         neighbour_weight: a 2D network's probabilities take this share from the slice on either side.
     """
@@ -53,55 +58,83 @@ class SlidingWindow:
         device = next(network.parameters()).device if isinstance(network, nn.Module) else inputs.device
         result = torch.empty(len(inputs), self.num_classes, *inputs.shape[2:], dtype=torch.uint8)
         for image, probabilities in zip(inputs.as_subclass(Tensor), result):
-            for seen, kept in self._slabs(image.shape[1:]):
-                slab = image[:, seen].to(device).float()
-                if self.dims == 2:
-                    predicted = self._slide(slab.transpose(0, 1), network).transpose(0, 1)
-                else:
-                    predicted = self._slide(slab[None], network)[0]
-                predicted = predicted[:, kept.start - seen.start : kept.stop - seen.start]
-                probabilities[:, kept] = predicted.mul_(255).round_().byte()
-                del predicted  # or it would still be held while the next slab is predicted
+            done = 0
+            for slab in self._slabs(image.shape[1:], device):
+                earlier = probabilities[:, slab.start : done].clone()
+                self._predict(image[:, slab], network, device, probabilities[:, slab])
+                _cross_fade(earlier, probabilities[:, slab.start : done])
+                done = slab.stop
             if self.neighbour_weight:
                 _blend_slices(probabilities, self.neighbour_weight)
         return result
 
-    def _slabs(self, shape: torch.Size) -> Iterator[tuple[slice, slice]]:
-        """The slices that the network sees, and those of them that are kept."""
-        thickness = max(SLAB_VALUES // (self.num_classes * shape[1] * shape[2]), 1)
-        margin = 0
-        if self.dims == 3:
-            thickness = max(thickness, self.window[0])
-            margin = int(self.window[0] * self.overlap / 2)
-        done = 0
-        while done < shape[0]:
-            stop = min(max(done - margin, 0) + thickness, shape[0])
-            start = max(stop - thickness, 0) if self.dims == 3 else done
-            kept = slice(done, stop if stop == shape[0] else stop - margin)
-            yield slice(start, stop), kept
-            done = kept.stop
+    def _slabs(self, shape: torch.Size, device: torch.device) -> list[slice]:
+        """Those of a 3D network overlap as its windows do. A 2D network's are one batch each."""
+        depth, plane, voxels = shape[0], shape[1] * shape[2], SLAB_VALUES // self.num_classes
+        if self.dims == 2:
+            thickness = max(min(voxels, batch_voxels(device)) // plane, 1)
+            return [slice(start, start + thickness) for start in range(0, depth, thickness)]
+        window = self._fit(depth, self.window[0], self.size_unit[0]) if self.size_unit else self.window[0]
+        thickness = min(max(voxels // plane, window), depth)
+        return spans(depth, thickness, math.ceil(window * self.overlap))
+
+    def _predict(self, slab: Tensor, network: Callable[..., Tensor], device: torch.device, levels: Tensor) -> None:
+        """Into `levels`."""
+        if self.size_unit and (body := around_body(slab, self.size_unit)):
+            levels[:] = self._on_air(slab, network, device)
+            slab, levels = slab[..., *body], levels[..., *body]
+        if slab.numel():
+            levels[:] = self._levels(slab.to(device), network)
+
+    def _levels(self, slab: Tensor, network: Callable[..., Tensor]) -> Tensor:
+        """From (channels, D, H, W) to probabilities in 255ths on the CPU."""
+        if self.dims == 2:
+            predicted = self._slide(slab.float().transpose(0, 1), network).transpose(0, 1)
+        else:
+            predicted = self._slide(slab.float()[None], network)[0]
+        return predicted.mul_(255).round_().byte().cpu()
+
+    def _on_air(self, slab: Tensor, network: Callable[..., Tensor], device: torch.device) -> Tensor:
+        """(C, 1, 1, 1): what the network says in the middle of a small image that is all like the slab's corner."""
+        size = [1, *(SAMPLE,) * self.dims][-3:]
+        levels = self._levels(slab[:, :1, :1, :1].to(device).expand(-1, *size), network)
+        return levels[:, *(length // 2 for length in size), None, None, None]
 
     def _slide(self, images: Tensor, network: Callable[..., Tensor]) -> Tensor:
+        window = list(map(self._fit, images.shape[2:], self.window, self.size_unit)) if self.size_unit else self.window
+        return blend(images, partial(self._in_all_views, network), window, self.overlap)
+
+    def _in_all_views(self, network: Callable[..., Tensor], windows: Tensor) -> Tensor:
+        """A window in which the first view sees nothing at all gets no other."""
+
         def once(windows: Tensor) -> Tensor:
             with autocast(windows.device):
                 return class_probabilities(network(windows))
 
-        def predict(windows: Tensor) -> Tensor:
-            total = once(windows)
+        probabilities = once(windows)
+        if not (self.mirror_axes or self.turns):
+            return probabilities
+        doubtful = probabilities[:, 0].flatten(1).amin(1) < CERTAIN
+        if doubtful.any():
+            windows, total = windows[doubtful], probabilities[doubtful]
             for axis in self.mirror_axes:
                 total += once(windows.flip(axis + 2)).flip(axis + 2)
             for turn in self.turns:
                 total += predict_turned(once, windows, turn)
-            return total / total.sum(1, keepdim=True) if self.mirror_axes or self.turns else total
-
-        window = list(map(self._fit, images.shape[2:], self.window, self.size_unit)) if self.size_unit else self.window
-        return blend(images, predict, window, self.overlap)
+            probabilities[doubtful] = total.div_(total.sum(1, keepdim=True))
+        return probabilities
 
     def _fit(self, size: int, window: int, unit: int) -> int:
         """The smallest window that covers an axis in as few steps as the largest does."""
         overlap = self.overlap
         steps = max(math.ceil((size - window) / (window * (1 - overlap))), 0)
         return min(math.ceil((size + steps) / (1 + steps * (1 - overlap)) / unit) * unit, window)
+
+
+def _cross_fade(earlier: Tensor, later: Tensor) -> None:
+    """Into `later`, a slice at a time."""
+    for number, (old, new) in enumerate(zip(earlier.unbind(1), later.unbind(1))):
+        new.copy_(torch.lerp(old.float(), new.float(), (number + 0.5) / later.shape[1]).round_())
 
 
 def _blend_slices(probabilities: Tensor, weight: float) -> None:

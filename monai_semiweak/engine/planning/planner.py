@@ -29,6 +29,8 @@ from monai_semiweak.methods import METHODS
 CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 125_000, 2_000_000
 # By device and dimensions. Many small patches make a steadier step than a few large ones.
 PATCHES_A_BATCH = {"cpu": {2: 12, 3: 2}, "cuda": {2: 24, 3: 2}}
+# Of a window. For a volume that is 16 voxels, which score within a point of a single window.
+OVERLAP = {2: 0.25, 3: 0.125}
 # A scan is predicted in further views until they hold this many voxels: half a second on two cores.
 VOXELS_OF_ALL_VIEWS, MAX_TURNS = 3_000_000, 4
 # A new network starts at about twelve to one for the background, so that a structure needs evidence.
@@ -131,6 +133,7 @@ def make_plan(
         max_validation_cases=max(int(0.15 * stage_voxels / scan_voxels / (1 + turns)), 1),
         inference=Inference(
             window=whole(np.maximum(patch, WINDOW_VOXELS[dims] ** (1 / dims) // unit * unit + unit * (dims == 3))),
+            overlap=OVERLAP[dims],
             turns=turns,
             teacher_turns=min(_turns(0.7 * stage_voxels / scan_voxels / len(cases)), turns),
             neighbour_weight=NEIGHBOUR_WEIGHT

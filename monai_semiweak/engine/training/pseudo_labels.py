@@ -9,7 +9,7 @@ from torch import Tensor
 
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.data.patches.cache import CachedCase, DiskArray, draw_anchors
-from monai_semiweak.data.patches.preprocessing import likeliest
+from monai_semiweak.data.patches.labelling import likeliest
 from monai_semiweak.data.patches.sampler import PseudoLabel
 from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.training.clock import Clock
@@ -50,7 +50,7 @@ def pseudo_label(
             case = outlining.revise(case, probabilities, plan.preprocessing, folder / str(number))
         if case.annotated:
             filter_probabilities(probabilities, case.annotation)
-            seen.append(marks_in_strays(_labels(probabilities), case.annotation, plan.classes.foreground))
+            seen.append(marks_in_strays(likeliest(probabilities), case.annotation, plan.classes.foreground))
         stored[case] = DiskArray.write(folder / f"{number}.probabilities", probabilities.numpy())
 
     one_piece = plan.inference.one_piece
@@ -59,7 +59,7 @@ def pseudo_label(
     found, cleaned = {}, 0
     for case, array in stored.items():
         values = np.array(array.read(folder))
-        labels, hard_negatives = _labels(torch.from_numpy(values)), []
+        labels, hard_negatives = likeliest(torch.from_numpy(values)), []
         if one_piece and (mistakes := mistaken_strays(labels, values, case.annotation, one_piece)).any():
             labels[mistakes], values[1:, mistakes], values[0, mistakes] = 0, 0, 255
             DiskArray.write(folder / array.name, values)
@@ -81,7 +81,3 @@ def filter_probabilities(probabilities: Tensor, annotation: Annotation) -> None:
             # The floor leaves something to choose from where the model was sure of a class that is ruled out.
             kept = plane.float().clamp_(min=0.1) * torch.from_numpy(annotation.table.T[:, index])
             plane.copy_(kept.mul_(255 / kept.sum(0)).round_())
-
-
-def _labels(probabilities: Tensor) -> np.ndarray:
-    return likeliest(probabilities).numpy().astype(np.min_scalar_type(len(probabilities)))

@@ -13,6 +13,7 @@ from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from torch import Tensor
 from torch.nn import functional as F
 
+from scripts.data.patches.labelling import neighbours, resized_labels
 from scripts.data.scan import Scan, thick_axis
 from scripts.errors import InputError
 
@@ -160,10 +161,7 @@ class Grid:
 
     def labels(self, probabilities: Tensor) -> np.ndarray:
         """The likeliest class on the scan's own grid, from (C, *shape)."""
-        labels = np.empty(self.oriented, np.min_scalar_type(len(probabilities)))
-        for slices, slab in self._resized(probabilities):
-            labels[slices] = likeliest(slab).numpy()
-        return self._restored(labels)
+        return self._restored(resized_labels(probabilities, self.oriented))
 
     def probabilities(self, probabilities: Tensor) -> np.ndarray:
         """(C, *shape) on the scan's own grid, in 255ths as they came."""
@@ -175,16 +173,16 @@ class Grid:
     def _resized(self, probabilities: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """At the size `oriented`, a slab at a time to bound the memory."""
         depth, *plane = self.oriented
-        positions = ((torch.arange(depth) + 0.5) * self.shape[0] / depth - 0.5).clamp(0, self.shape[0] - 1)
+        below, above, share = map(torch.from_numpy, neighbours(self.shape[0], depth))
         step = max(SLAB_VALUES // (len(probabilities) * max(math.prod(plane), math.prod(self.shape[1:]))), 1)
         for start in range(0, depth, step):
-            at = positions[start : start + step]
-            slab = probabilities[:, at.long()]
+            at = slice(start, start + step)
+            slab = probabilities[:, below[at]]
             if depth != self.shape[0]:
-                slab = torch.lerp(slab.float(), probabilities[:, at.ceil().long()].float(), at.frac()[:, None, None])
+                slab = torch.lerp(slab.float(), probabilities[:, above[at]].float(), share[at, None, None])
             if tuple(plane) != self.shape[1:]:
                 slab = F.interpolate(slab.float(), plane, mode="bilinear")
-            yield slice(start, start + step), slab
+            yield at, slab
 
     def _restored(self, array: np.ndarray) -> np.ndarray:
         array = np.flip(array, self.flips).transpose(np.argsort(self.axes))
@@ -194,11 +192,6 @@ class Grid:
 def in_hounsfield_units(sample: np.ndarray) -> bool:
     """Fat, lung and air are well below zero on CT, where other modalities have no values."""
     return bool(np.mean(sample < -30) > 0.005)
-
-
-def likeliest(probabilities: Tensor) -> Tensor:
-    """The arg max over the first axis. On a CPU, `max` finds it several times faster than `argmax`."""
-    return probabilities.max(0).indices
 
 
 def thin_out(array: np.ndarray, limit: int = 200_000) -> np.ndarray:

@@ -10,9 +10,12 @@ PAIR = 0.5
 
 
 def stray_pieces(labels: np.ndarray, classes: Collection[int]) -> np.ndarray:
-    found = np.zeros(labels.shape, bool)
-    for _, box, pieces, stray in components(labels, classes):
-        found[box] |= stray[pieces]
+    # With the axes as they lie in memory, labelling is several times quicker.
+    order = np.argsort([-abs(stride) for stride in labels.strides])
+    found = np.zeros_like(labels, bool)
+    for _, box, pieces, stray in components(labels.transpose(order), classes):
+        if stray.any():
+            found.transpose(order)[box] |= stray[pieces]
     return found
 
 
@@ -22,6 +25,6 @@ def components(labels: np.ndarray, classes: Iterable[int]) -> Iterator[tuple[int
     for label in classes:
         if box := boxes.get(label):
             mask = labels[box] == label
-            pieces, _ = ndimage.label(mask, np.ones((3,) * mask.ndim))
-            sizes = np.bincount(pieces[mask])
+            pieces, count = ndimage.label(mask, np.ones((3,) * mask.ndim))
+            sizes = np.bincount(pieces[mask]) if count > 1 else np.array([0, 1])
             yield label, box, pieces, (sizes > 0) & (sizes < PAIR * sizes.max())

@@ -15,8 +15,11 @@ from torch.nn import functional as F
 
 Predict = Callable[[Tensor], Tensor]
 
-CPU_BATCH_VOXELS, GPU_BATCH_VOXELS = 2**18, 2**22
 SIGMA = 0.25  # of the window's size
+
+
+def batch_voxels(device: torch.device) -> int:
+    return 2**18 if device.type == "cpu" else 2**22
 
 
 def blend(images: Tensor, predict: Predict, window: Sequence[int], overlap: float) -> Tensor:
@@ -25,7 +28,7 @@ def blend(images: Tensor, predict: Predict, window: Sequence[int], overlap: floa
     missing = [max(wanted - size, 0) for size, wanted in zip(shape, window)]
     if any(missing):
         images = F.pad(images, [side for gap in missing[::-1] for side in (gap // 2, gap - gap // 2)])
-    batch_size = max((CPU_BATCH_VOXELS if images.is_cpu else GPU_BATCH_VOXELS) // math.prod(window), 1)
+    batch_size = max(batch_voxels(images.device) // math.prod(window), 1)
     tiles = list(itertools.product(*(_along(size, own, overlap) for size, own in zip(images.shape[2:], window))))
     places = [(number, tile) for number in range(len(images)) for tile in tiles]
     total = None
