@@ -19,7 +19,7 @@ LAYERS = {
         {"augmentation"},
         {"annotations"},
         {"pretrained", "registry", "settings"},
-        {"allocator", "atomic", "errors", "log", "shipped", "spreadsheet"},
+        {"allocator", "atomic", "errors", "log", "shipped", "spreadsheet", "uploading"},
     ],
     "monai_semiweak.engine": [
         {"training"},

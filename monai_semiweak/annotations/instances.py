@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from monai_semiweak.annotations.annotation import Kind
+from monai_semiweak.uploading import upload
 
 KINDS = tuple(Kind)
 
@@ -69,7 +70,7 @@ class Instances:
         return self.kinds == KINDS.index(kind)
 
     def to(self, device: torch.device | str) -> Instances:
-        return Instances(*(getattr(self, field.name).to(device, non_blocking=True) for field in fields(self)))
+        return Instances(*(upload(getattr(self, field.name), device) for field in fields(self)))
 
     def pool(self, scores: Tensor) -> Tensor:
         """Each instance's score for its own class, (P,), from `scores` of shape (B, C, *spatial).

@@ -12,6 +12,7 @@ from monai_semiweak.annotations.annotation import Annotation
 from monai_semiweak.annotations.components import mask_components
 from monai_semiweak.annotations.instances import Instances, VoxelLists
 from monai_semiweak.annotations.placement import place_all
+from monai_semiweak.uploading import upload
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Targets:
             yield place_all(presences, images, np.eye(len(shape) + 1), shape)
 
         index = torch.from_numpy(np.stack([annotation.index for annotation in annotations], dtype=np.int64))
-        return cls.from_index(index.to(device, non_blocking=True), annotations, find_weak)
+        return cls.from_index(upload(index, device), annotations, find_weak)
 
     @classmethod
     def from_labels(cls, labels: Tensor, num_classes: int) -> Targets:
@@ -57,7 +58,7 @@ class Targets:
         for table, annotation in zip(tables, annotations):
             table[:, : len(annotation.table)] = annotation.table.T
         # Looking up is what costs, so one byte fetches eight classes.
-        packed = torch.from_numpy(np.packbits(tables, 1, bitorder="little")).to(index.device, non_blocking=True)
+        packed = upload(torch.from_numpy(np.packbits(tables, 1, bitorder="little")), index.device)
         packed = packed.gather(2, index.long().flatten(1)[:, None].expand(-1, packed.shape[1], -1))
         bits = packed.new_empty(len(index), count, packed.shape[2])
         places = 1 << torch.arange(8, dtype=torch.uint8, device=index.device)[:, None]

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from monai_semiweak.uploading import upload
+
 NOISE_STARTS = 2**20
 
 
@@ -39,7 +41,7 @@ def jitter(images: Tensor, limits: Jitter, rng: np.random.Generator) -> Tensor:
 
     def draw(limit: float, size: int = 1) -> Tensor:
         values = rng.uniform(-limit, limit, (*images.shape[:2], *(size,) * len(spatial)))
-        return torch.as_tensor(values, dtype=images.dtype).to(images.device, non_blocking=True)
+        return upload(torch.as_tensor(values, dtype=images.dtype), images.device)
 
     if limits.gamma:
         low = images.amin(spatial, keepdim=True)

@@ -17,6 +17,7 @@ from monai_semiweak.annotations import Annotation, Region
 from monai_semiweak.annotations.instances import VoxelLists
 from monai_semiweak.annotations.placement import place_all
 from monai_semiweak.annotations.targets import Targets
+from monai_semiweak.uploading import upload
 
 
 @dataclass(frozen=True)
@@ -185,9 +186,7 @@ class Warp:
 
     def _upload(self, array: np.ndarray) -> Tensor:
         tensor = torch.from_numpy(array)
-        if torch.device(self.device).type == "cpu":
-            return tensor
-        return tensor.pin_memory().to(self.device, non_blocking=True)
+        return upload(tensor.pin_memory() if torch.device(self.device).type == "cuda" else tensor, self.device)
 
 
 def fixed_turns(count: int, geometry: Geometry, spacing: Sequence[float]) -> list[np.ndarray]:

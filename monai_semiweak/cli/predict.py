@@ -11,7 +11,7 @@ import click
 @click.option("--dicom-seg", is_flag=True, help="Write DICOM SEG for the scans that came as DICOM.")
 @click.option("--probabilities", is_flag=True, help="Also write each class's probability, in DIR/probabilities.")
 @click.option("--overwrite", is_flag=True, help="Replace earlier predictions in DIR, but none that was corrected.")
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+@click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps; CUDA when present.")
 def predict(run: Path, images: Path, out: Path, device: str | None, **options: bool) -> None:
     """Segment IMAGES, a file or a folder, with RUN: a bundle, or a pretrained model such as cardiac_mri.
 

@@ -8,7 +8,7 @@ import click
 @click.option("--out", required=True, type=Path, metavar="DIR", help="A new or empty folder for the label files.")
 @click.option("--model", type=Path, metavar="BUNDLE", help="Compare voxels by this model's features too.")
 @click.option("--seg-nrrd", is_flag=True, help="Write 3D Slicer segmentations, with names and colours.")
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+@click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps; CUDA when present.")
 def propagate(data: Path, out: Path, model: Path | None, seg_nrrd: bool, device: str | None) -> None:
     """Carry the annotated slices of each case in DATA through its volume.
 

@@ -31,7 +31,7 @@ def _install(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, help="0 takes any free one.")
 @click.option("--host", default="127.0.0.1", help="Any other opens the scans to the network, with no password.")
 @click.option("--allow-origin", multiple=True, metavar="URL", help="A web viewer that may use the server.")
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+@click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps; CUDA when present.")
 @click.option(
     "--install",
     is_flag=True,

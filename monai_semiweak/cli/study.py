@@ -10,7 +10,7 @@ import click
 @click.option("--job", type=click.IntRange(1), help="Make only this run, as one job of a cluster's array.")
 @click.option("--list", "listing", is_flag=True, help="List the jobs, and train nothing.")
 @click.option("--report", is_flag=True, help="Write the tables and plots of what is done, and train nothing.")
-@click.option("--device", help="cpu, cuda or cuda:N.  [default: a GPU if there is one]")
+@click.option("--device", help="cpu, cuda, cuda:N or mps; CUDA when present.")
 # A study always resumes, but a stopped run's message asks for this flag.
 @click.option("--resume", is_flag=True, hidden=True, expose_value=False)
 def study(

@@ -12,7 +12,7 @@ import click
 @click.option("--seed", type=click.IntRange(0), default=0)
 @click.option("--sheet", type=Path, default="suggestions.png", help="Where the picture goes.")
 @click.option("--no-sheet", is_flag=True, help="Draw no picture.")
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+@click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps; CUDA when present.")
 def suggest(
     data: Path,
     count: int,

@@ -27,7 +27,7 @@ SHARE = click.FloatRange(0, 1, max_open=True)
 @click.option("--preset", metavar="NAME", help="The thesis's exact settings, such as con2r_brats.")
 @click.option("--plan", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Run this plan.json.")
 @click.option("--plan-only", is_flag=True, help="Stop after writing RUN/configs/plan.json, to edit it.")
-@click.option("--device", metavar="NAME", help="cpu, cuda or cuda:N; CUDA when present.")
+@click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps; CUDA when present.")
 def train(data: Path, out: Path, **options: Any) -> None:
     """Train a model on DATA, a folder with a dataset.json or a manifest.
 

@@ -14,6 +14,7 @@ from monailabel.utils.async_tasks.utils import tasks
 
 from monai_semiweak import bundle
 from monai_semiweak.atomic import write_text
+from monai_semiweak.data.patches.cache import drop_unused
 from monai_semiweak.errors import InputError
 from monai_semiweak.label.datastore import Studies
 from monai_semiweak.label.desk import Desk
@@ -28,7 +29,7 @@ class Train(TrainTask):
     def __init__(self, desk: Desk, minutes: float) -> None:
         super().__init__("Learns from all annotation and the unlabelled scans, starting from the last model.")
         self.desk, self.workspace, self.minutes = desk, desk.workspace, minutes
-        self.scratch = self.workspace.root / "training"
+        self.scratch, self.cache = self.workspace.root / "training", self.workspace.root / "cache"
         # The file grows by a byte for each percent. Windows cannot replace a file while another process reads it.
         self.progress, self.reason = self.workspace.root / "progress", self.workspace.root / "failure.txt"
 
@@ -79,12 +80,13 @@ class Train(TrainTask):
     def _round(self, request: dict[str, Any]) -> Path:
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.progress.write_bytes(b"")
-        finished = self.workspace.next_model
+        finished, start = self.workspace.next_model, self.progress.stat().st_mtime  # by the disk's own clock
         budget = {"steps": request["steps"]} if request.get("steps") else {"minutes": request["minutes"]}
         run = bundle.train(
             self.desk.refresh().dataset,
             self.scratch / "run",
             device=self.workspace.device,
+            cache=self.cache,
             on_step=self._report,
             method=request["method"] or "auto",
             seed=int(finished.name),
@@ -94,6 +96,7 @@ class Train(TrainTask):
         )
         finished.parent.mkdir(exist_ok=True)
         run.folder.root.rename(finished)
+        drop_unused(self.cache, start)
         shutil.rmtree(self.scratch, ignore_errors=True)
         self.progress.write_bytes(b"")
         return finished

@@ -11,6 +11,7 @@ from monai_semiweak.annotations.instances import KINDS
 from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.con2r import EPSILON, LOG2_E
 from monai_semiweak.losses.loss import Loss
+from monai_semiweak.uploading import upload
 
 PIECE_VALUES = 2**20
 
@@ -113,4 +114,4 @@ class DSPLoss(Loss):
         # Equation IV.8 averages the instances of one kind and class.
         groups = instances.kinds * len(totals) + instances.labels
         counts = totals.new_zeros(len(KINDS) * len(totals)).index_add_(0, groups, torch.ones_like(losses))
-        return (self.weights.to(losses.device, non_blocking=True)[instances.kinds] * losses / counts[groups]).sum()
+        return (upload(self.weights, losses.device)[instances.kinds] * losses / counts[groups]).sum()

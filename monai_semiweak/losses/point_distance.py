@@ -51,18 +51,18 @@ class PointDistanceLoss(Loss):
     ) -> Tensor:
         """`output` is (B, C, *spatial). Geodesic distances need the `image`. `mask` says which voxels count."""
 
-        def upload(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(output.device, non_blocking=True)
+        def to_device(array: np.ndarray) -> Tensor:
+            return upload(torch.from_numpy(array), output.device)
 
         points = all_points(targets, self.include_background)
         held = points.any(tuple(range(2, points.ndim)))
-        images, labels = map(upload, np.nonzero(held))
+        images, labels = map(to_device, np.nonzero(held))
         if not self.contrast:
-            distances = upload(euclidean_distances(points[held]))
+            distances = to_device(euclidean_distances(points[held]))
         elif image is None:
             raise ValueError("geodesic distances need the image")
         else:
-            distances = geodesic_distances(upload(points[held]), image.detach()[images], self.contrast)
+            distances = geodesic_distances(to_device(points[held]), image.detach()[images], self.contrast)
         distances = distances / distances.amax(list(range(1, distances.ndim)), keepdim=True).clamp(min=1)
         counted = torch.ones_like(distances, dtype=torch.bool) if mask is None else mask[images, 0]
         return masked_mean((output[images, labels].float() - distances).square(), counted)

@@ -226,7 +226,11 @@ def test_the_last_good_model_outlives_a_stopped_and_a_failed_run(trained, tmp_pa
 
 def test_each_round_starts_from_the_last_model_and_is_then_served(trained):
     truth = trained.scenes["turned"].truth
+    cache = trained.work / "cache"
+    prepared = {path.name: path.stat().st_mtime_ns for path in cache.glob("*.image")}
+    (cache / "outdated.image").touch()
     assert train_and_wait(trained, steps=1).json() == {"bundle": str(trained.work / "models" / "002")}
+    assert prepared and prepared == {path.name: path.stat().st_mtime_ns for path in cache.glob("*.image")}
     assert dice(predict(trained, "turned") == 1, truth == 1) > 0.7
     train_and_wait(trained, steps=1, from_scratch=True).raise_for_status()
     assert dice(predict(trained, "turned") == 1, truth == 1) < 0.7

@@ -232,6 +232,8 @@ class NoBlockingUploads(TorchDispatchMode):
         result = operation(*args, **(kwargs or {}))
         if operation is torch.ops.aten._to_copy.default and args[0].is_cpu and result.is_meta:
             assert kwargs.get("non_blocking")
+        if torch.is_tensor(result) and result.is_meta:
+            assert result.dtype is not torch.float64  # A Mac's GPU has none.
         return result
 
 

@@ -106,6 +106,7 @@ def cache_case(case: Case, preprocessing: Preprocess, folder: Path, *, fill_boxe
     if path.is_file():
         stored = StoredCase.model_validate_json(path.read_bytes())
         if all(array.is_whole(folder) for array in (stored.image, stored.index, stored.anchors) if array):
+            path.touch()  # for `drop_unused`
             return CachedCase(case.name, folder, stored)
 
     scan, annotation = case.load()
@@ -121,6 +122,14 @@ def cache_case(case: Case, preprocessing: Preprocess, folder: Path, *, fill_boxe
     stored = StoredCase(image=voxels, index=index, anchors=anchors, table=table, presences=annotation.presences)
     write_text(path, stored.model_dump_json())
     return CachedCase(case.name, folder, stored)
+
+
+def drop_unused(folder: Path, since: float) -> None:
+    """Delete the cases that were last asked for before this time, such as those whose annotation has changed."""
+    used = {path.stem for path in folder.glob("*.json") if path.stat().st_mtime >= since}
+    for path in list(folder.glob("*")):
+        if path.stem not in used:
+            path.unlink()
 
 
 def reannotated(case: CachedCase, annotation: Annotation, path: Path) -> CachedCase:

@@ -82,7 +82,7 @@ class SlidingWindow:
         """Into `levels`."""
         if self.size_unit and (body := around_body(slab, self.size_unit)):
             levels[:] = self._on_air(slab, network, device)
-            slab, levels = slab[..., *body], levels[..., *body]
+            slab, levels = slab[:, :, *body], levels[:, :, *body]
         if slab.numel():
             levels[:] = self._levels(slab.to(device), network)
 

@@ -7,6 +7,7 @@ import torch
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.engine.encoder import Encoding, Transformer
+from monai_semiweak.engine.hardware import planned_as
 from monai_semiweak.engine.plan import Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint
 from monai_semiweak.engine.planning.planner import expected_steps
@@ -60,4 +61,4 @@ def _is_annotated(case: Fingerprint) -> bool:
 def _share(plan: Plan, encoder: Encoding, case: Fingerprint, device: torch.device) -> float:
     """Of the budget, what encoding the case takes. Nothing is timed."""
     voxels = expected_steps(plan.budget, device) * plan.sampling.batch_size * np.prod(plan.sampling.patch)
-    return case.shape[0] * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[device.type])
+    return case.shape[0] * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[planned_as(device)])

@@ -15,6 +15,7 @@ from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.data.patches.cache import Filled
 from monai_semiweak.data.patches.preprocessing import Preprocessing
 from monai_semiweak.data.patches.sampler import Sampling
+from monai_semiweak.engine.hardware import planned_as
 from monai_semiweak.engine.network import Network
 from monai_semiweak.engine.plan import Budget, Inference, Optimiser, Plan
 from monai_semiweak.engine.planning.fingerprint import Fingerprint, Structure, best_annotated, drawn_cases
@@ -57,7 +58,7 @@ def make_plan(
     """`dims` overrules the choice between a 2D and a 3D network."""
     steps = expected_steps(budget, device)
     batch_voxels, foreground = _batch_voxels(device, steps), dataset.classes.foreground
-    patch_voxels = {own: batch_voxels / count for own, count in PATCHES_A_BATCH[device.type].items()}
+    patch_voxels = {own: batch_voxels / count for own, count in PATCHES_A_BATCH[planned_as(device)].items()}
 
     # Annotated slices are the network's slices, whichever way they were cut.
     turned = annotated_axis(cases) if Scans.of(cases, foreground).anisotropy < THICK_SLICES else None
@@ -66,7 +67,7 @@ def make_plan(
     dims = dims or scans.dims(patch_voxels[3], steps * batch_voxels / len(foreground))
     spacing = scans.working_spacing(dims, patch_voxels[dims])
     shape = scans.extent[-dims:] / spacing
-    levels = 4 if dims == 2 or device.type != "cpu" else 3
+    levels = 4 if dims == 2 or planned_as(device) != "cpu" else 3
     patch, strides, unit = fit_patch(shape, spacing, patch_voxels[dims], levels)
 
     best = best_annotated(cases, foreground)
@@ -91,7 +92,7 @@ def make_plan(
         if (4 if kinds & {Kind.BOX, Kind.POINT} else 2) * entire.prod() <= 1.1 * batch_voxels:
             patch = entire
 
-    width = 16 if device.type == "cpu" else 32
+    width = 16 if planned_as(device) == "cpu" else 32
     stage_voxels = steps * batch_voxels / len(stages)
     scan_voxels = shape.prod() * (scans.slices if dims == 2 else 1)
     turns = _turns(min(VOXELS_OF_ALL_VIEWS, stage_voxels / 20) / scan_voxels)

@@ -89,6 +89,8 @@ class StageTrainer(Trainer):
                     position.stage_start = self.clock.spent
                 self.learning_rate = learning_rate(self.settings, progress)
                 seeded(seed, position.step, STEP_STREAM, rank)
+                if device.type not in ("cpu", "cuda"):
+                    torch.get_device_module(device).manual_seed(torch.initial_seed())
                 yield next(batches)
 
     def _iteration(self, engine: Any, batchdata: Any) -> Any:
@@ -105,7 +107,7 @@ class StageTrainer(Trainer):
         self.loss_scaler.scale(total).backward()
         if self.settings.name != "sgd":
             self.loss_scaler.unscale_(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.weights, MAX_GRADIENT_NORM)
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         with torch.no_grad():

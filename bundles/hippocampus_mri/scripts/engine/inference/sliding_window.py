@@ -1,7 +1,7 @@
 """Sliding-window inference over a whole volume, for 2D and 3D networks, in bounded memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from scripts.engine.inference.air import SAMPLE, around_body
 from scripts.engine.inference.test_time_augmentation import predict_turned
-from scripts.engine.inference.windows import batch_voxels, blend
+from scripts.engine.inference.windows import batch_voxels, blend, spans
 from scripts.engine.precision import autocast
 from scripts.losses.probabilities import class_probabilities
 
@@ -58,52 +58,47 @@ class SlidingWindow:
         device = next(network.parameters()).device if isinstance(network, nn.Module) else inputs.device
         result = torch.empty(len(inputs), self.num_classes, *inputs.shape[2:], dtype=torch.uint8)
         for image, probabilities in zip(inputs.as_subclass(Tensor), result):
-            for seen, kept in self._slabs(image.shape[1:], device):
-                slab, levels = image[:, seen], probabilities[:, kept]
-                body = around_body(slab, self.size_unit) if self.size_unit else None
-                if body:
-                    levels[:] = self._on_air(slab, network, device)
-                box = slice(None), slice(None), *(body or ())
-                if slab[box].numel():
-                    own = slice(kept.start - seen.start, kept.stop - seen.start)
-                    levels[box] = self._levels(slab[box].to(device), network, own)
+            done = 0
+            for slab in self._slabs(image.shape[1:], device):
+                earlier = probabilities[:, slab.start : done].clone()
+                self._predict(image[:, slab], network, device, probabilities[:, slab])
+                _cross_fade(earlier, probabilities[:, slab.start : done])
+                done = slab.stop
             if self.neighbour_weight:
                 _blend_slices(probabilities, self.neighbour_weight)
         return result
 
-    def _levels(self, slab: Tensor, network: Callable[..., Tensor], kept: slice = slice(None)) -> Tensor:
-        """From (channels, D, H, W) to the `kept` slices' probabilities in 255ths."""
+    def _slabs(self, shape: torch.Size, device: torch.device) -> list[slice]:
+        """Those of a 3D network overlap as its windows do. A 2D network's are one batch each."""
+        depth, plane, voxels = shape[0], shape[1] * shape[2], SLAB_VALUES // self.num_classes
+        if self.dims == 2:
+            thickness = max(min(voxels, batch_voxels(device)) // plane, 1)
+            return [slice(start, start + thickness) for start in range(0, depth, thickness)]
+        window = self._fit(depth, self.window[0], self.size_unit[0]) if self.size_unit else self.window[0]
+        thickness = min(max(voxels // plane, window), depth)
+        return spans(depth, thickness, math.ceil(window * self.overlap))
+
+    def _predict(self, slab: Tensor, network: Callable[..., Tensor], device: torch.device, levels: Tensor) -> None:
+        """Into `levels`."""
+        if self.size_unit and (body := around_body(slab, self.size_unit)):
+            levels[:] = self._on_air(slab, network, device)
+            slab, levels = slab[:, :, *body], levels[:, :, *body]
+        if slab.numel():
+            levels[:] = self._levels(slab.to(device), network)
+
+    def _levels(self, slab: Tensor, network: Callable[..., Tensor]) -> Tensor:
+        """From (channels, D, H, W) to probabilities in 255ths on the CPU."""
         if self.dims == 2:
             predicted = self._slide(slab.float().transpose(0, 1), network).transpose(0, 1)
         else:
             predicted = self._slide(slab.float()[None], network)[0]
-        return predicted[:, kept].mul_(255).round_().byte()
+        return predicted.mul_(255).round_().byte().cpu()
 
     def _on_air(self, slab: Tensor, network: Callable[..., Tensor], device: torch.device) -> Tensor:
         """(C, 1, 1, 1): what the network says in the middle of a small image that is all like the slab's corner."""
         size = [1, *(SAMPLE,) * self.dims][-3:]
         levels = self._levels(slab[:, :1, :1, :1].to(device).expand(-1, *size), network)
         return levels[:, *(length // 2 for length in size), None, None, None]
-
-    def _slabs(self, shape: torch.Size, device: torch.device) -> Iterator[tuple[slice, slice]]:
-        """The slices that the network sees, and those of them that are kept."""
-        voxels = SLAB_VALUES // self.num_classes
-        thickness = max((voxels if self.dims == 3 else min(voxels, batch_voxels(device))) // (shape[1] * shape[2]), 1)
-        margin = 0
-        if self.dims == 3:
-            thickness = max(thickness, self.window[0])
-            margin = int(self.window[0] * self.overlap / 2)
-            if self.size_unit and thickness < shape[0]:  # the thinnest slabs of which no more are needed
-                inner, unit = shape[0] - 2 * margin, self.size_unit[0]
-                needed = inner / math.ceil(inner / (thickness - 2 * margin)) + 2 * margin
-                thickness = min(math.ceil(needed / unit) * unit, thickness)
-        done = 0
-        while done < shape[0]:
-            stop = min(max(done - margin, 0) + thickness, shape[0])
-            start = max(stop - thickness, 0) if self.dims == 3 else done
-            kept = slice(done, stop if stop == shape[0] else stop - margin)
-            yield slice(start, stop), kept
-            done = kept.stop
 
     def _slide(self, images: Tensor, network: Callable[..., Tensor]) -> Tensor:
         window = list(map(self._fit, images.shape[2:], self.window, self.size_unit)) if self.size_unit else self.window
@@ -134,6 +129,12 @@ class SlidingWindow:
         overlap = self.overlap
         steps = max(math.ceil((size - window) / (window * (1 - overlap))), 0)
         return min(math.ceil((size + steps) / (1 + steps * (1 - overlap)) / unit) * unit, window)
+
+
+def _cross_fade(earlier: Tensor, later: Tensor) -> None:
+    """Into `later`, a slice at a time."""
+    for number, (old, new) in enumerate(zip(earlier.unbind(1), later.unbind(1))):
+        new.copy_(torch.lerp(old.float(), new.float(), (number + 0.5) / later.shape[1]).round_())
 
 
 def _blend_slices(probabilities: Tensor, weight: float) -> None:

@@ -19,7 +19,7 @@ SIGMA = 0.25  # of the window's size
 
 
 def batch_voxels(device: torch.device) -> int:
-    return 2**18 if device.type == "cpu" else 2**22
+    return 2**22 if device.type == "cuda" else 2**18
 
 
 def blend(images: Tensor, predict: Predict, window: Sequence[int], overlap: float) -> Tensor:
@@ -48,12 +48,17 @@ def blend(images: Tensor, predict: Predict, window: Sequence[int], overlap: floa
     return total[:, :, *(slice(gap // 2, gap // 2 + size) for gap, size in zip(missing, shape))]
 
 
+def spans(size: int, length: int, shared: int) -> list[slice]:
+    """Stretches of one length that cover an axis, and share at least so many voxels with the next."""
+    starts = *range(0, size - length, max(length - shared, 1)), size - length
+    return [slice(start, start + length) for start in starts]
+
+
 def _along(size: int, window: int, overlap: float) -> list[tuple[slice, Tensor]]:
     """Each window's span on one axis, and its share of the voxels there."""
-    starts = [*range(0, size - window, max(int(window * (1 - overlap)), 1)), size - window]
-    spans = [slice(start, start + window) for start in starts]
+    places = spans(size, window, math.ceil(window * overlap))
     bell = torch.exp(-(((torch.arange(window) - (window - 1) / 2) / (SIGMA * window)) ** 2) / 2)
     total = torch.zeros(size)
-    for span in spans:
+    for span in places:
         total[span] += bell
-    return [(span, bell / total[span]) for span in spans]
+    return [(span, bell / total[span]) for span in places]
