@@ -10,8 +10,8 @@ from tqdm import tqdm
 from monai_semiweak.active.propagation import propagate
 from monai_semiweak.active.stack import annotated_slices
 from monai_semiweak.data.dataset import Dataset
-from monai_semiweak.data.formats import find_scans, is_image, read_scan, write_labels
-from monai_semiweak.data.layouts import find_layout, open_dataset
+from monai_semiweak.data.formats import is_image, read_scan, write_labels
+from monai_semiweak.data.layouts import find_layout, open_dataset, scans_in
 from monai_semiweak.data.manifest import Entry, Manifest
 from monai_semiweak.data.originals import keep_original
 from monai_semiweak.engine.inference.model import Model
@@ -22,9 +22,10 @@ def open_pool(path: Path, model: Model | None = None) -> Dataset:
     """A dataset, or plain scans as one with no annotation."""
     if not is_image(path) and find_layout(path):
         return open_dataset(path)
-    first = next(iter(find_scans(path, 1).values()))
-    count = len(model.plan.channels if model else read_scan(first).voxels)
-    cases = {name: Entry(image=list(files)) for name, files in find_scans(path, count).items()}
+    scans = scans_in(path, count := len(model.plan.channels) if model else 1)
+    if not model and (count := len(read_scan(next(iter(scans.values()))).voxels)) > 1:
+        scans = scans_in(path, count)
+    cases = {name: Entry(image=list(files)) for name, files in scans.items()}
     channels = [f"channel {n}" for n in range(count)]
     return Manifest(classes={"structure": 1}, channels=channels, cases=cases).to_dataset()
 

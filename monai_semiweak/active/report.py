@@ -33,7 +33,7 @@ def _tile(case: Case, suggestion: Suggestion, rank: int) -> Tile:
     scan, annotation = case.load()
     # Tiles of one kind keep their order on the sheet.
     tile = tile_of(case.name, scan, annotation, Kind.MASK, suggestion.axis, suggestion.index)
-    title = f"{rank}. {tile.title.removesuffix(f'  {AXES[suggestion.axis]} {suggestion.index}')}"
+    title = f"{rank}. {tile.title.splitlines()[0]}"
     return replace(
         tile, title=title if 1 in scan.shape else f"{title}\n{suggestion.position}", style=(Kind.MASK, False)
     )

@@ -26,7 +26,8 @@ def suggest(
 ) -> None:
     """List the slices that are most worth annotating next, and draw them.
 
-    DATA is a dataset, whose annotated slices are taken into account, or a plain folder of scans.
+    DATA is a dataset, whose annotated slices are taken into account, or a plain folder of scans. Masks in a plain
+    folder count only after semiweak draft.
     """
     from monai_semiweak import active, bundle
     from monai_semiweak.active import report

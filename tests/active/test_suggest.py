@@ -6,7 +6,7 @@ import torch
 from click.testing import CliRunner
 from PIL import Image
 
-from monai_semiweak.active import suggest
+from monai_semiweak.active import open_pool, suggest
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.cli import main
 from monai_semiweak.data.dataset import Case, Classes
@@ -55,7 +55,7 @@ def test_uncertainty_goes_where_the_model_is_unsure(spacing):
 
     preprocessing = Preprocessing((Normalisation(),), spacing=(spacing, None, None))
     plan = SimpleNamespace(preprocessing=preprocessing, classes=Classes(("background", "x"), (0, 1)))
-    model = SimpleNamespace(plan=plan, probabilities=probabilities)
+    model = SimpleNamespace(plan=plan, preprocess=preprocessing, probabilities=probabilities)
     (best,) = suggest([case(affine=np.diag([1.0, 1, -1, 1]))], 1, model, strategy="uncertainty")
     assert LOOKS[best.index] == 2
 
@@ -104,3 +104,9 @@ def test_a_bad_case_is_named():
 
     with pytest.raises(InputError, match=r"^b: its mask"):
         suggest([case(), Case("b", load, "b")], 1)
+
+
+def test_a_mask_in_a_plain_folder_is_no_scan(tmp_path):
+    for name in ("a", "a_mask"):
+        write_scan(case().load()[0], tmp_path / f"{name}.nii.gz")
+    assert [one.name for one in open_pool(tmp_path).cases] == ["a"]

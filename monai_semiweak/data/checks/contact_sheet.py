@@ -20,6 +20,7 @@ from monai_semiweak.atomic import atomic
 from monai_semiweak.data.dataset import Case, Classes
 from monai_semiweak.data.drawing import OPACITY, View, class_colours, slice_picture
 from monai_semiweak.data.manifest.fields import AXES
+from monai_semiweak.data.positions import position_of
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 
@@ -70,8 +71,9 @@ def tile_of(name: str, scan: Scan, annotation: Annotation, kind: Kind, axis: int
     marks = Annotation.from_labels(np.where(shown.drawn, shown.index, np.int64(-1)), annotation.num_classes)
     spacing = scan.spacing[list(view.axes)]
     name = name if len(name) <= 26 else f"{name[:10]}…{name[-15:]}"
+    where = dict.fromkeys([f"{AXES[axis]} {index}", position_of(scan, axis, index)])  # alike in a stack of pictures
     return Tile(
-        f"{name}  {AXES[axis]} {index}" if scan.shape[2] > 1 else name,
+        f"{name}\n{'  '.join(where)}" if scan.shape[2] > 1 else name,
         (kind, bool(shown.drawn.all())),
         np.asarray(slice_picture(scan, view, index, _PIXELS)),
         marks.resize([min(size, _PIXELS) for size in shown.shape]).index,

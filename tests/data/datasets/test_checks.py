@@ -95,7 +95,7 @@ def test_the_sheet_shows_annotated_slices_and_is_bounded(folder):
     mask = folder.volume("a.nii", folder.painted(11, axis=1))
     dataset = folder.manifest({"a": {"mask": mask, "slices": "painted"}, "b": POINT}).open()
     (painted,), (clicked,) = check_dataset(dataset, tiles_of).descriptions.values()
-    assert (painted.title, clicked.title) == ("a  j 11", "b  k 5")
+    assert (painted.title, clicked.title) == ("a\nj 11  A 1.0 mm", "b\nk 5  S 12.5 mm")
     assert np.array_equal(painted.marks, folder.truth[:, 11].T[::-1])
     assert write_contact_sheet([painted] * 500 + [clicked], dataset.classes, folder.path / "s.png") == MAX_TILES
 
