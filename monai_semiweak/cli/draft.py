@@ -25,6 +25,11 @@ _MEANINGS = {
     type=click.Choice(["painted", "all"], case_sensitive=False),
     help="Whether only the slices with paint were outlined, or all of them.",
 )
+@click.option(
+    "--boxes",
+    type=click.Choice(["all", "some"], case_sensitive=False),
+    help="Whether every structure has a box, so that the rest of a boxed image is background.",
+)
 @click.option("--update", is_flag=True, help="Take new scans, masks and corrections into the manifest.")
 @click.option(
     "--corrections",

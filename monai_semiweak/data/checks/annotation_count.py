@@ -59,7 +59,10 @@ def _whole_slices(annotation: Annotation) -> int:
     if min(annotation.shape) == 1:
         return 0
     # A slice from the server has a gap under its dab.
-    return sum(int((said.mean(tuple(other for other in axes if other != axis)) > 0.98).sum()) for axis in axes)
+    whole = [said.mean(tuple(other for other in axes if other != axis)) > 0.98 for axis in axes]
+    # Where all is outlined but for a class, or but for a slice, the slices of the other axes do not count again.
+    counts = [int(one.sum()) for one in whole]
+    return counts[-1] if said.mean() > 0.98 else sum(counts)
 
 
 def _count_rows(annotation: Annotation) -> np.ndarray:

@@ -109,7 +109,10 @@ def _unlearnable(dataset: Dataset, tallies: Sequence[Tally]) -> Iterator[str]:
     elif not any(tally.shows(label) for tally in tallies for label in dataset.classes.foreground):
         yield "No training case shows a structure: all that is annotated is background. Annotate where the classes are."
     elif not _teaches_background(dataset, tallies, outlined=True):
-        yield f"{NO_BACKGROUND} If every structure has its box or point, set exhaustive_boxes or exhaustive_points."
+        yield (
+            f"{NO_BACKGROUND}\nIf every structure has its box, run semiweak draft FOLDER --update --boxes all, which "
+            "sets exhaustive_boxes. If every one has its point, set exhaustive_points in the manifest."
+        )
 
 
 def _teaches_background(dataset: Dataset, tallies: Sequence[Tally], *, outlined: bool) -> bool:

@@ -80,8 +80,9 @@ def index_map(
     if same_shape and by_index is None and not cropped and _looks_lost(scan, like, may_move):
         raise InputError(
             f"{describe(scan)} has the size of {describe(like)}, but lies elsewhere\n"
-            "If it lost its position when it was saved, give it the other's header, or set alignment to index, which "
-            "pairs the two voxel by voxel. If both positions are right, set alignment to position."
+            "If it lost its position when it was saved, set alignment to index, which pairs the two voxel by voxel. "
+            "If both positions are right, set alignment to position. semiweak draft --update and semiweak evaluate "
+            "take --alignment index or --alignment position."
         )
     return _map_between(scan, like, *_trusted_affines(scan, like))
 

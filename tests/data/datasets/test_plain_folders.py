@@ -28,6 +28,7 @@ def test_a_file_for_each_structure(folder, tmp_path, image, structure):
             folder.volume(structure.format(case=case, name=name), 255 * (folder.truth == value).astype(np.uint8))
     assert "nobody looked for it" in folder.draft("--slices", "all", "--classes", "liver,left tumour")
     whole, part = folder.annotations().values()
+    assert "1 partly outlined (16 slices in all)" in folder.check().summary
     assert np.array_equal(whole.index, folder.truth)
     assert part.candidates[:, 11, 11, 7].tolist() == [True, False, True]
     for name in scans_in(folder.path, 1):
@@ -164,3 +165,46 @@ def test_channels_along_the_fourth_axis_stay_channels(cine):
     cine.volume("a.nii", cine.frames), cine.volume("a_mask.nii", cine.truth)
     cine.draft("--slices", "all")
     assert len(cine.open().channels) == 4
+
+
+@pytest.mark.parametrize("classes", ["polyp", "polyp=255", None])
+def test_binary_masks_of_1_and_of_255_show_one_structure(folder, classes):
+    truth = folder.truth[..., 5].clip(0, 1).astype(np.uint8)
+    for name, mask in {"a": truth, "b": 255 * truth, "c": truth > 0, "d": 255 * truth}.items():
+        Image.fromarray(90 * truth + np.arange(24, dtype=np.uint8)).save(folder.file(f"{name}.png"))
+        Image.fromarray(mask).save(folder.file(f"{name}_mask.png"))
+        if name == "c":
+            folder.draft(*(("--classes", classes) if classes else ()))
+    folder.draft("--update", *(() if classes else ("--classes", "polyp")))
+    assert folder.open().classes.names == ("background", "polyp")
+    assert [np.array_equal(one.index[..., 0].T, truth) for one in folder.annotations().values()] == [True] * 4
+
+
+def test_255_on_whole_slices_stays_unannotated_beside_binary_masks(folder):
+    for name, mask in {"a": folder.truth.clip(0, 1), "b": folder.painted(0, elsewhere=255)}.items():
+        folder.volume(f"{name}.nii"), folder.volume(f"{name}_mask.nii", mask)
+    folder.draft("--classes", "liver", "--slices", "all")
+    assert folder.annotations()["b"].drawn.any((0, 1)).tolist() == [True] + [False] * 15
+
+
+@pytest.mark.parametrize(("image", "mask"), [("a.jpg", "a.png"), ("a.png", "a_ROI.png"), ("a.tif", "a manual1.gif")])
+def test_a_mask_that_is_not_called_one_is_known_by_its_values(folder, image, mask):
+    truth = folder.truth[..., 5].clip(0, 1).astype(np.uint8)
+    picture = Image.fromarray(90 * truth + np.arange(24, dtype=np.uint8))
+    picture.save(folder.file(image)), picture.save(folder.file(mask))
+    assert "with a label. For" not in folder.draft("--out", folder.path.parent / "copies.yaml")
+    Image.fromarray(255 * truth).save(folder.file(mask))
+    folder.draft()
+    assert np.array_equal(folder.annotations()["a"].index[..., 0].T, truth)
+    assert "no new files" in folder.draft("--update") and list(scans_in(folder.path, 1)) == ["a"]
+
+
+def test_boxes_alone_need_no_editor(folder):
+    Image.fromarray(np.arange(576).reshape(24, 24).astype(np.uint8)).save(folder.file("a.png"))
+    box = {"image_id": 1, "category_id": 1, "bbox": [2, 3, 4, 5]}
+    listed = {"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "polyp"}]}
+    folder.text("boxes.json", listed | {"annotations": [box]})
+    assert "COCO's annotation in boxes.json" in folder.draft()
+    assert "--update --boxes all" in folder.refusal()
+    folder.draft("--update", "--boxes", "all")
+    assert folder.check() and folder.annotations()["a"].candidates[1].sum() == 20

@@ -161,6 +161,6 @@ def test_a_refusal_names_unused_masks_too(folder):
 
 
 def test_a_mask_that_is_named_like_a_scan_is_pointed_out(plain):
-    write_scan(Scan(plain.truth[None], read_scan([plain.path / "001.nii"]).affine), plain.file("002_drawn.nii"))
+    write_scan(Scan(plain.truth[None], read_scan([plain.path / "001.nii"]).affine), plain.file("002_anna.nii"))
     plain.draft("--slices", "painted")
-    assert "may be masks: 002_drawn." in plain.check().warnings[0]
+    assert "may be masks: 002_anna." in plain.check().warnings[0]

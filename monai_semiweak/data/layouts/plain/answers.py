@@ -16,6 +16,7 @@ class Answers:
 
     classes: str | None = None
     slices: str | None = None
+    boxes: str | None = None
     axis: str | None = None
     priority: str | None = None
     spacing: str | None = None

@@ -35,6 +35,7 @@ class Contents:
         painted: whether only a few of them seem painted.
         solid: whether it has paint, and looks like anatomy instead.
         block: whether nothing shows the axis of those that are.
+        filled: whether 255 fills a whole slice, as it does where it means unannotated.
     """
 
     values: set[int] = field(default_factory=set)
@@ -44,6 +45,7 @@ class Contents:
     painted: bool = False
     solid: bool = False
     block: bool = False
+    filled: bool = False
 
 
 def survey(entries: Mapping[str, Entry]) -> dict[str, Contents]:
@@ -83,6 +85,7 @@ def _add_file(found: Contents, file: Path, entry: Entry) -> None:
     if file is entry.mask:
         found.volume = not _is_flat(entry) if names else min(labels.shape) > 1  # a segmentation may be cropped
         if min(labels.shape) > 1:
+            found.filled = 255 in found.values and any((voxels == 255).all(a).any() for a in ((0, 1), (0, 2), (1, 2)))
             found.painted = bool(looks_painted(voxels, voxels > 0, labels.spacing))
             found.solid = not found.painted and bool(voxels.any())
             try:

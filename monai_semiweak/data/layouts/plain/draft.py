@@ -149,9 +149,15 @@ def _report(draft: Draft, added: int, corrected: list[str], unknown: set[Path]) 
         ]
         lines = [f"Added {counted(added, 'image')}."] * bool(added)
         lines += [f"Added the annotation of {abridged(gained)}."] * bool(gained)
+        known = set(map(plain, draft.before.tables.coco or []))
+        coco = [file.name for file in draft.manifest.tables.coco or [] if plain(file) not in known]
+        lines += [f"Added the annotation in {abridged(coco)}."] * bool(coco)
         lines += ["Found no new files."] * (not (lines or corrected))
     else:
         lines = [f"Found {counted(len(cases), 'image')}, {len(labelled)} with a label."]
+        if coco := [short(plain(file), draft.file.parent) for file in draft.manifest.tables.coco or []]:
+            besides = f", {len(labelled)} with a label file" * bool(labelled)
+            lines = [f"Found {counted(len(cases), 'image')}{besides}, and COCO's annotation in {abridged(coco)}."]
         if labelled:
             entry = cases[labelled[0]]
             image, label = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,9 @@ import numpy as np
 
 from monai_semiweak.data.formats import is_segmentation, read_label_map, split_ending
 from monai_semiweak.data.formats.files import ITK, ending
-from monai_semiweak.data.layouts.listing import role_and_key, words_of
+from monai_semiweak.data.formats.folders import is_dicom
+from monai_semiweak.data.layouts.listing import holds_few_values, role_and_key, words_of
+from monai_semiweak.errors import InputError
 
 MAX_CHANNELS = 8
 Key = tuple[str, ...]
@@ -21,6 +24,7 @@ _CINE = ("4d", "cine")
 # What a name may add to its image's, other than a structure.
 _OTHER_IMAGE = re.compile(r"(?i)^\d|(slice|time|phase)_?\d")
 _VERSION = re.compile(r"(?i)((final|manual|new|copy|painted|v\d+)_?)+")
+_DRAWN = re.compile(r"(?i)[-_. ](rois?|manual\d?|expert|painted|drawn|truth)$")
 _RATER = re.compile(r"(?i)(rater|reader|observer|expert|annotator|radiologist)_?\w?\d*")
 
 
@@ -44,6 +48,7 @@ def pair_files(
     for file in markups:
         found[role_and_key(file, folder)[1]].files["markups"].append(file)
     _join_channels(found)
+    _find_masks(found)
     _find_structures(found, {_folded(words_of(name)) for name in classes})
     groups = {key: group for key, group in found.items() if group.files.get("image")}
     _follow_references(found, groups)
@@ -102,6 +107,27 @@ class _Owners:
             if not _OTHER_IMAGE.search(rest):
                 return self._alone[key[:-1]], rest
         return None, ""
+
+
+def _find_masks(found: dict[Key, Group]) -> None:
+    """a.png beside a.dcm may be a mask or a copy, and a_roi.nii beside a.nii a mask or a crop. Their voxels tell."""
+    for key, group in list(found.items()):
+        images = group.files["image"]
+        scan = found.get((*key[:-1], _DRAWN.sub("", key[-1]))) if key else group
+        if scan is None or len({*images, *scan.files["image"]}) != 2 or scan.files["mask"] or not images:
+            continue
+        if scan is group and len({split_ending(image)[0] for image in images}) > 1:  # channels
+            continue
+        masks = list(filter(_looks_like_a_mask, {*images, *scan.files["image"]}))
+        if len(masks) == 1 and masks[0] in images:
+            images.remove(masks[0])
+            scan.files["mask"] += masks
+
+
+def _looks_like_a_mask(file: Path) -> bool:
+    with suppress(InputError):
+        return not is_dicom(file) and holds_few_values(read_label_map(file).voxels)
+    return False
 
 
 def _find_structures(found: dict[Key, Group], classes: Collection[Key]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 
+from monai_semiweak.data.formats.folders import is_stack
 from monai_semiweak.data.layouts.listing import abridged
 from monai_semiweak.data.layouts.plain.answers import Answers, items_of
 from monai_semiweak.data.layouts.plain.contents import Contents, survey
@@ -23,14 +24,38 @@ def settle(
     manifest.spacing = answers.millimetres or manifest.spacing
     if answers.alignment:
         manifest.alignment = "index" if answers.alignment == "index" else "position"
+    if answers.boxes:
+        manifest.exhaustive_boxes = answers.boxes == "all"
     contents = survey(manifest.cases)
     known = set(manifest.classes)
+    others = _saved_otherwise(manifest, contents, answers)
+    for name in others:
+        contents[name].values.clear()
     naming = _name_classes(manifest, contents, answers, notes, is_new)
+    for entry in map(manifest.cases.__getitem__, others):  # in a structure's own file, any value but 0 is it
+        assert entry.mask
+        entry.structures, entry.mask = {max(naming.classes, key=naming.classes.__getitem__): entry.mask}, None
+    if others:
+        notes.append("Some masks hold 1 and others 255. Both are taken for the one structure.")
     _note_unlisted(manifest, contents, naming, known, notes)
     if answers.priority:
         classes = numbered(manifest.classes, manifest.background)
         manifest.priority = [classes.names[class_number(name, classes)] for name in items_of(answers.priority)]
     return state_slices(manifest, contents, answers, notes, sliced)
+
+
+def _saved_otherwise(manifest: Manifest, contents: Mapping[str, Contents], answers: Answers) -> list[str]:
+    """Programs save a binary mask with 1 or with 255. Where both occur, the cases whose value is not the class's."""
+    held = {frozenset(one.values) for one in contents.values() if one.values}
+    structures, typed = set(manifest.classes.values()) - {0}, items_of(answers.classes)
+    named = {name.casefold() for one in contents.values() for name in (*one.segments, *one.shapes)}
+    if held != {frozenset({1}), frozenset({255})} or max(len(structures), len(typed), len(named)) > 1:
+        return []
+    other = 1 if structures == {255} or "".join(typed).endswith("255") else 255
+    found = {name: entry for name, entry in manifest.cases.items() if contents[name].values == {other}}
+    plain = all(entry.mask and not (is_stack(entry.mask) or entry.scribbles) for entry in found.values())
+    marks = manifest.unannotated or any(contents[name].filled or entry.unannotated for name, entry in found.items())
+    return list(found) if plain and not marks else []
 
 
 def _name_classes(
