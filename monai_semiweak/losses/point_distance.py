@@ -9,6 +9,7 @@ from monai_semiweak.annotations.targets import Targets
 from monai_semiweak.losses.candidate import masked_mean
 from monai_semiweak.losses.implied import all_points
 from monai_semiweak.losses.loss import Loss
+from monai_semiweak.uploading import upload
 
 
 def euclidean_distances(points: np.ndarray) -> np.ndarray:

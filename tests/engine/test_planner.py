@@ -169,6 +169,12 @@ def test_auto_relabels_more_often_with_more_time_and_never_dense_labels():
     assert [stage.method for stage in plan_for(cases_of(dense=True)).stages] == ["supervised"]
 
 
+def test_a_mac_gets_the_plan_of_a_cpu():
+    dataset = Dataset(Classes(("background", "liver", "spleen"), (0, 1, 2)), ("scan",), ())
+    plan = make_plan(dataset, cases_of(), "auto", Budget(steps=500), torch.device("mps"), None)
+    assert plan == plan_for(cases_of(), steps=500)
+
+
 def test_a_slower_cpu_gets_fewer_rounds_in_its_minutes_and_as_many_in_its_steps(monkeypatch):
     cases, rounds = cases_of(), {}
     for fast in True, False:
