@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from monai_semiweak.data.formats import find_scans
+from monai_semiweak.data.formats import find_scans, list_images
 from monai_semiweak.data.formats.folders import is_stack
 from monai_semiweak.data.formats.grouping import group_cases
 from monai_semiweak.data.layouts.brats import brats_cases
 from monai_semiweak.data.layouts.corrected import is_marked
+from monai_semiweak.data.layouts.dataset_json import read_dataset_json
 from monai_semiweak.data.layouts.detect import manifest_in
 from monai_semiweak.data.layouts.listing import Listing, abridged, plain, role_and_key, short
 from monai_semiweak.data.layouts.pairing import Problems, one_each
@@ -24,7 +25,7 @@ Scans = dict[str, tuple[Path, ...]]
 
 
 def scans_in(path: Path, num_channels: int) -> Scans:
-    """What `find_scans` gives, and also the cases of a manifest, of RETOUCH and of BraTS."""
+    """What `find_scans` gives, and also the cases of a manifest, of a dataset.json, of RETOUCH and of BraTS."""
     problems: Problems = {}
     if file := _manifest_at(path):
         return _listed(Manifest.load(file), plain(path), num_channels)
@@ -33,6 +34,11 @@ def scans_in(path: Path, num_channels: int) -> Scans:
         scans = {name: tuple(files.values()) for name, files in cases.items()}
     elif path.is_dir() and (entries := brats_cases(path, problems)[0]):
         scans = {name: tuple(entry.image) for name, entry in entries.items()}
+    elif (path / "dataset.json").is_file() and not list_images(path):
+        listed, problems = read_dataset_json(path / "dataset.json")
+        scans = {name: tuple(entry.image) for name, entry in listed.cases.items()}
+        if (path / "imagesTs").is_dir():
+            logger.info(f"These are the training scans. For the test scans, give {path / 'imagesTs'}.")
     else:
         return _without_masks(find_scans(path, num_channels))
     if problems:

@@ -25,6 +25,9 @@ _PATIENT = re.compile(
     r"|.+?(?=[-_ .]+(?:slice|frame|z)[-_ ]?\d+)|.*?\d(?=(?:slice|frame)[-_ ]?\d+)",
     re.IGNORECASE,
 )
+_VISITS = r"[-_ .]+(e[ds]|(end[-_ ]?)?(dia|sy)stole|pre|post|baseline|follow[-_ ]?up|visit[-_ ]?\d+|left|right)"
+# After a number, more words may follow. A later number, as in left_001, is what tells the people apart.
+_VISIT = re.compile(rf"(?<=\d){_VISITS}([-_ .]\D*)?$|(?<=.){_VISITS}$", re.IGNORECASE)
 
 
 def assemble(manifest: Schema, problems: Mapping[str, str] | None = None, nearby: Iterable[Path] = ()) -> Dataset:
@@ -58,6 +61,11 @@ def loader_of(manifest: Schema) -> Loader:
 
 
 def patient_of(name: str) -> str:
+    """As `patient_named`, and P01_ED and P01_ES also belong to P01."""
+    return patient_named(name) if _PATIENT.match(name) else _VISIT.sub("", name)
+
+
+def patient_named(name: str) -> str:
     """patient001_frame12 belongs to patient001, sub-01_ses-02 to sub-01, and a_slice03 to a. Others are their own."""
     match = _PATIENT.match(name)
     return match[0] if match else name

@@ -3,6 +3,7 @@ import pytest
 
 from monai_semiweak.annotations import Kind
 from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.layouts import scans_in
 from monai_semiweak.data.manifest.assemble import patient_of
 from monai_semiweak.engine.evaluation import evaluate
 from monai_semiweak.errors import InputError
@@ -184,3 +185,14 @@ def test_brats_of_2024(folder, case, last, names):
         folder.volume(f"{name}/{name}-seg.nii", np.array([0, 2, value], np.uint8)[folder.truth])
     assert folder.open().classes == Classes(("background", *names), (0, 1, 2, 3, 4))
     folder.check()
+
+
+def test_phases_visits_and_sides_are_one_patient():
+    assert {patient_of(f"P01{end}") for end in ("_ED", "-es", " end systole", "_ED_sax", "_visit2", "_left")} == {"P01"}
+    assert patient_of("Smith_John_post") == "Smith_John"
+    assert all(patient_of(name) == name for name in ("lung_left_001", "study1_pre_7", "01_edema", "ED", "3_prep"))
+
+
+def test_the_training_scans_of_nnu_nets_layout_can_be_segmented(folder):
+    folder.nnunet({"a": folder.truth, "b": None}).volume("imagesTs/c_0000.nii.gz")
+    assert scans_in(folder.path, 1) == {name: (folder.path / f"imagesTr/{name}_0000.nii.gz",) for name in "ab"}

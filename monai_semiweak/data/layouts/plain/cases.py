@@ -16,7 +16,7 @@ from monai_semiweak.data.layouts.plain.cines import as_frames, count_frames, fir
 from monai_semiweak.data.layouts.plain.pairing import Group, Key, name_of, pair_files
 from monai_semiweak.data.layouts.plain.slices import as_volume, runs_of_slices
 from monai_semiweak.data.manifest import Entry, Manifest
-from monai_semiweak.data.manifest.assemble import patient_of
+from monai_semiweak.data.manifest.assemble import patient_named, patient_of
 from monai_semiweak.data.manifest.document import read_document
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import counted
@@ -109,7 +109,7 @@ def _patient(key: Key, name: str, in_folder: Counter[Key]) -> str | None:
     """A few scans in a numbered folder are taken for one person's."""
     folder = "_".join(key[:-1])
     shared = len(in_folder) > 1 and 1 < in_folder[key[:-1]] <= _FEW and re.search(r"\d", folder)
-    return folder if shared and patient_of(name) == name else None
+    return folder if shared and patient_named(name) == name else None
 
 
 def _join_slices(found: Found, folder: Path, spacing: list[float] | None, notes: list[str]) -> None:
