@@ -73,10 +73,10 @@ def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation],
     if len(training) == len(dataset.cases):
         problems += _unlearnable(dataset, training)
     problems += _split_problems(dataset, tallies)
-    if problems:
-        raise InputError("\n".join([_listed(problems), *dataset.unused]))
+    said = _said_once({case.name: notes[case.name] for case in cases if case.name in notes})
+    if problems:  # if every case was read, how it was understood may be the cause
+        raise InputError("\n".join([_listed(problems), *said * (len(tallies) == len(cases)), *dataset.unused]))
     in_order = {case.name: descriptions[case.name] for case in cases if describe}
-    said = _said_once({case.name: notes[case.name] for case in cases})
     warnings = [*said, *_warnings(dataset, training), *dataset.unused]
     needs_outlines = not _teaches_background(dataset, training, outlined=False)
     return Checked(in_order, summarise(dataset, training), warnings, needs_outlines)

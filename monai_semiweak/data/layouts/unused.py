@@ -38,10 +38,13 @@ def unused_files(manifest: Manifest, file: Path, nearby: Iterable[Path], *, reme
     outside = [path for other in sorted(elsewhere) for path in Listing().add(other, 0, left_out).images]
     corrected, predicted = _corrected(manifest, Predictions([*manifest.predictions, *nearby]), used | left_out)
 
-    masks, scans = [], []
+    masks, scans, untouched = [], [], []
     for path in (*listing.images, *outside):
-        if path not in used and path.resolve() not in predicted and not (path.is_file() and _is_untouched(path)):
-            if role_and_key(path, folder if path.is_relative_to(folder) else path.parents[1])[0] != "image":
+        if path not in used and path.resolve() not in predicted:
+            is_mask = role_and_key(path, folder if path.is_relative_to(folder) else path.parents[1])[0] != "image"
+            if path.is_file() and _is_untouched(path):
+                untouched += [short(path, folder)] * is_mask
+            elif is_mask:
                 masks.append(path)
             elif path.is_relative_to(folder) and path.parent not in used:
                 scans.append(path)
@@ -55,6 +58,8 @@ def unused_files(manifest: Manifest, file: Path, nearby: Iterable[Path], *, reme
             names = abridged([short(path, folder) for path in paths], _SHOWN)
             said = advice if remedy or noun == "mask" else ""
             yield f"Not used: {counted(len(paths), noun)} beside the data ({names}).{said}"
+    if untouched:
+        yield f"Not used, as a model wrote them and nobody has changed them: {abridged(untouched)}."
     for workspace in filter(lambda path: (path / "submissions").is_dir(), listing.workspaces):
         yield f"Not used: what was submitted in 3D Slicer. To learn from that too, train on {_nearest(workspace)}."
     if others:

@@ -22,7 +22,14 @@ from monai_semiweak.data.manifest.classes import class_number
 from monai_semiweak.data.manifest.corrections import Changes, find_changes
 from monai_semiweak.data.manifest.entry import Correction, Entry
 from monai_semiweak.data.manifest.fields import AXES, Slices
-from monai_semiweak.data.manifest.masks import annotated_part, check_outlines, in_words, only_slices, says_itself
+from monai_semiweak.data.manifest.masks import (
+    annotated_part,
+    check_outlines,
+    in_words,
+    only_slices,
+    says_itself,
+    specks,
+)
 from monai_semiweak.data.manifest.painted import occupied_slices
 from monai_semiweak.data.manifest.predictions import made_before
 from monai_semiweak.data.manifest.stacks import stacked_labels
@@ -38,6 +45,9 @@ UNSTATED = (
 GUESSED = (
     "Nothing says which slices of these masks were outlined. They look complete, so every slice counts, but that is "
     "a guess. To settle it, run semiweak draft FOLDER --update with --slices all or --slices painted"
+)
+SPECKS = (
+    "These slices hold only a speck of paint. The rest of each counts as background, so erase it if the brush slipped"
 )
 
 
@@ -122,7 +132,10 @@ class LabelFiles:
                 raise InputError(UNSTATED)
             self.notes.append(Note(GUESSED))
         check_outlines(labels, slices, self.classes, self.scan)
-        return annotated_part(labels, slices, self.classes, self.scan.spacing)
+        kept = annotated_part(labels, slices, self.classes, self.scan.spacing)
+        if slices and not vouches(slices) and (found := specks(kept, self.classes)):
+            self.notes.append(Note(SPECKS, in_words(found)))
+        return kept
 
     def _structures(self) -> np.ndarray:
         """From a file for each, in which any value but 0 is the structure."""

@@ -56,6 +56,21 @@ def says_itself(labels: np.ndarray, classes: Classes) -> bool:
     return any(len(occupied_slices(labels < len(classes), axis)) < labels.shape[axis] for axis in range(3))
 
 
+def specks(kept: np.ndarray, classes: Classes) -> dict[int, list[int]]:
+    """The annotated slices with under a fiftieth of the paint of the fullest, unless it is a structure's tip."""
+    found: dict[int, list[int]] = {}
+    annotated = kept < len(classes)
+    for axis in range(3 * (min(kept.shape) > 1)):
+        whole = np.flatnonzero(annotated.all(tuple({0, 1, 2} - {axis}))).tolist()
+        paint = {n: np.moveaxis(kept, axis, 0)[n] >= classes.foreground.start for n in whole}
+        areas = {n: np.count_nonzero(one) for n, one in paint.items()}
+        for n in whole:
+            tip = any((paint[n] & paint[other]).any() for other in (n - 1, n + 1) if other in paint)
+            if 0 < 50 * areas[n] < max(areas.values()) and not tip:
+                found.setdefault(axis, []).append(n)
+    return found
+
+
 def in_words(slices: Mapping[int, Sequence[int]]) -> str:
     return " and ".join(f"{AXES[axis]} {', '.join(map(str, indices))}" for axis, indices in slices.items() if indices)
 

@@ -61,3 +61,10 @@ def test_real_labels_pass_and_their_slices_do_not(shared_data, name):
         assert painted_slices(dense, spacing) == {}
         largest = int(dense.sum((0, 1)).argmax())
         assert painted_slices(dense & (np.arange(dense.shape[2]) == largest), spacing) == {2: [largest]}
+
+
+def test_a_slip_of_the_brush_is_pointed_out(folder):
+    labels = folder.painted(7)
+    labels[2, 2, 10] = 1
+    folder.manifest({"a": {"mask": folder.volume("a.nii", labels)}}, slices="painted")
+    assert "only a speck of paint: a (k 10)." in folder.check().warnings[0]

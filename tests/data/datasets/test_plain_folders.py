@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from monai_semiweak.data.formats import write_labels
+from monai_semiweak.data.dataset import Classes
+from monai_semiweak.data.formats import read_scan, write_labels
 from monai_semiweak.data.layouts import scans_in
 from monai_semiweak.data.manifest import Manifest
 from monai_semiweak.engine.evaluation import evaluate
@@ -208,3 +209,10 @@ def test_boxes_alone_need_no_editor(folder):
     assert "--update --boxes all" in folder.refusal()
     folder.draft("--update", "--boxes", "all")
     assert folder.check() and folder.annotations()["a"].candidates[1].sum() == 20
+
+
+def test_a_prediction_that_is_named_as_a_mask_is_said_to_be_unused(folder):
+    scan = read_scan([folder.file(folder.volume("a.nii"))])
+    write_labels(folder.truth.clip(0, 1), scan, folder.file("a_mask"), Classes(("background", "liver"), (0, 1)))
+    said = "a model wrote them and nobody has changed them: a_mask.nii"
+    assert said in folder.draft("--slices", "painted") and said in folder.refusal()
