@@ -1,6 +1,7 @@
 """Outlines for an expert who waits: a slice is encoded at its first click, and further ones are quick."""
 
 import hashlib
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from monai_semiweak.prompts.sam import Prompt, PromptModel
 KEPT_VIEWS = 8
 # What is left of an outline's score for each click that it is on the wrong side of.
 DISOBEYED = 0.25
+# Asked for two kidneys at once, the model gives the body. So one mask for all clicks may be only this many times
+# as large as their own masks.
+JOINED = 3
 
 
 class Clicking:
@@ -21,16 +25,17 @@ class Clicking:
 
     def outline(self, plane: np.ndarray, prompt: Prompt, *, colours: bool = False) -> np.ndarray:
         """A mask on `plane`, (channels, height, width). The clicks may be on several structures."""
-        view, mask = self._view(plane, prompt, colours), np.zeros(plane.shape[1:], bool)
-        outside = [pixel for pixel in prompt.outside if Region.voxel(pixel) in view.region]
-        for own in prompt._replace(outside=outside), *(Prompt(None, [pixel], outside) for pixel in prompt.inside):
-            if own.box or not all(mask[*pixel] for pixel in own.inside):
-                outlines = view.in_box(own) if own.box else view.at_click(own)
-                if best := max(outlines, key=lambda one: one.score * DISOBEYED ** _errors(one, own), default=None):
-                    mask[best.region.key] |= best.mask
-            if prompt.box or len(prompt.inside) == 1:
-                break
-        return mask
+        view, apart = self._view(plane, prompt, colours), np.zeros(plane.shape[1:], bool)
+        inside = tuple(map(tuple, prompt.inside))
+        outside = tuple(tuple(pixel) for pixel in prompt.outside if Region.voxel(pixel) in view.region)
+        together = _painted(np.zeros_like(apart), _best(view, Prompt(prompt.box, inside, outside)))
+        if prompt.box:
+            return together
+        for pixel in inside:
+            if not apart[pixel]:
+                _painted(apart, _best(view, Prompt(None, (pixel,), outside)))
+        one_structure = together[*np.transpose(inside)].all() and together.sum() <= JOINED * apart.sum()
+        return together if one_structure else apart
 
     def _view(self, plane: np.ndarray, prompt: Prompt, colours: bool) -> View:
         shape = plane.shape[1:]
@@ -51,6 +56,18 @@ class Clicking:
         )
         self._views = dict(list(self._views.items())[-KEPT_VIEWS:])
         return self._views[key]
+
+
+@lru_cache(maxsize=32)
+def _best(view: View, prompt: Prompt) -> Outline | None:
+    outlines = view.in_box(prompt) if prompt.box else view.at_click(prompt)
+    return max(outlines, key=lambda one: one.score * DISOBEYED ** _errors(one, prompt), default=None)
+
+
+def _painted(mask: np.ndarray, outline: Outline | None) -> np.ndarray:
+    if outline:
+        mask[outline.region.key] |= outline.mask
+    return mask
 
 
 def _errors(outline: Outline, prompt: Prompt) -> int:

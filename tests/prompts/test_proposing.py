@@ -1,14 +1,16 @@
 import numpy as np
 import pytest
+import torch
 
 from monai_semiweak.annotations import AnnotationBuilder, Region, derive
 from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 from monai_semiweak.pretrained import SAM2
+from monai_semiweak.prompts.clicking import Clicking
 from monai_semiweak.prompts.outlines import Outlines
 from monai_semiweak.prompts.proposing import Allowance, propose
-from monai_semiweak.prompts.sam import PromptModel
+from monai_semiweak.prompts.sam import Prompt, PromptModel
 
 
 def test_the_real_model_finds_a_known_shape_from_a_box_and_from_a_click(online):
@@ -24,6 +26,22 @@ def test_the_real_model_finds_a_known_shape_from_a_box_and_from_a_click(online):
     found = propose(PromptModel(online(SAM2)), {case: {1, 2}}, Allowance(9, False))["a"]
     assert [one.is_box for one in found] == [True, False]
     assert all(one.outlines[0].dice(shape) > 0.95 for one in found)
+
+
+def test_clicks_on_two_structures_do_not_give_what_holds_both():
+    rows, columns = np.indices((60, 60))
+    left, right, body = (np.hypot(rows - 30, columns - at) < size for at, size in ((15, 5), (45, 5), (30, 25)))
+
+    class Model:
+        def encode(self, picture):
+            return None
+
+        def masks(self, encoded, prompt):
+            mask = next(one for one in (left, right, body) if all(one[*pixel] for pixel in prompt.inside))
+            return torch.tensor(mask)[None] * 20.0 - 10, torch.ones(1)
+
+    mask = Clicking(Model()).outline(np.ones((1, 60, 60)), Prompt(inside=[(30, 15), (30, 45), (31, 45)]))
+    np.testing.assert_array_equal(mask, left | right)
 
 
 def test_a_small_allowance_is_shared_among_cases_and_reaches_a_rare_class(tiny_sam):

@@ -74,7 +74,9 @@ def write_labels(
             slicer.write(Scan(frames, itk_affine(like)), partial, classes)
         return path
     low, high = min(classes.values), max(classes.values)
-    values = np.array(classes.values, integer_type(low, high))[frames]
+    table = np.array(classes.values, integer_type(low, high))
+    # Looking each voxel up takes longer than writing it.
+    values = frames.astype(table.dtype, copy=False) if (table == range(len(table))).all() else table[frames]
     module, description = format_module(path), mark(np.moveaxis(values, 0, -1))
     if ending(path) in PICTURES and low >= 0 and (len(frames) == 1 or high < 2**16):
         values = as_mask(values, high)
