@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from monai_semiweak.active.learning import learn, with_prediction
 from monai_semiweak.active.propagation import propagate
 from monai_semiweak.active.stack import annotated_slices
 from monai_semiweak.data.dataset import Dataset
@@ -30,12 +33,18 @@ def open_pool(path: Path, model: Model | None = None) -> Dataset:
     return Manifest(classes={"structure": 1}, channels=channels, cases=cases).to_dataset()
 
 
-def propagate_dataset(dataset: Dataset, out: Path, model: Model | None = None, *, seg_nrrd: bool = False) -> list[Path]:
-    """A file for each case with some slices annotated, but not all. A bad case does not stop the rest."""
+def propagate_dataset(
+    dataset: Dataset, out: Path, model: Model | None = None, *, seg_nrrd: bool = False, **training: Any
+) -> list[Path]:
+    """A file for each case with some slices annotated, but not all. A bad case does not stop the rest.
+
+    With `training`, options of `train` such as `minutes`, a model first learns from the slices of all cases.
+    """
     # So no annotation is replaced, and no draft lands among a dataset's labels, where it would pass for one.
     if out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
         raise InputError(f"{out} is not an empty folder; choose a new one")
     files, problems = [], []
+    learner = cache(partial(learn, dataset, **training))
     for case in tqdm((*dataset.cases, *dataset.validation), "Propagating", leave=False, unit="case", disable=None):
         try:
             scan, annotation = case.load()
@@ -44,6 +53,8 @@ def propagate_dataset(dataset: Dataset, out: Path, model: Model | None = None, *
             if done.any() and not done.all():
                 stem = out / case.name.replace("/", "_").replace("\\", "_")
                 labels = propagate(scan, annotation, model)
+                if training and (learned := learner()):
+                    labels = with_prediction(labels, learned.segment(scan), annotation)
                 path = write_labels(labels, scan, stem, dataset.classes, seg_nrrd=seg_nrrd)
                 files.append(keep_original(path, scan.source, propagated=True))
         except InputError as error:

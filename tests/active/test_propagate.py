@@ -1,3 +1,4 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 import nibabel as nib
@@ -7,10 +8,12 @@ import torch
 from click.testing import CliRunner
 
 from monai_semiweak.active import features, propagate
+from monai_semiweak.active.learning import learn, with_prediction
 from monai_semiweak.active.stack import Stack
 from monai_semiweak.annotations import Annotation
 from monai_semiweak.cli import main
 from monai_semiweak.data.formats import write_scan
+from monai_semiweak.data.layouts import open_dataset
 from monai_semiweak.data.manifest import Entry, Manifest
 from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
 from monai_semiweak.data.scan import Scan
@@ -51,6 +54,22 @@ def test_what_was_drawn_stays_and_the_nearer_slice_has_the_say():
     np.testing.assert_array_equal(labels[..., [4, 13]], two_names[..., [4, 13]])
     for label in 1, 2:
         assert dice(labels == label, two_names == label) > 0.85
+
+
+def test_a_prediction_counts_away_from_the_slice_if_it_fits_and_joins_what_was_drawn():
+    carried, predicted = TRUTH * (abs(k - 9) < 3), TRUTH * (k != 10) | (np.hypot(i - 18, j - 23) < 4.5)
+    np.testing.assert_array_equal(
+        with_prediction(carried, predicted * (abs(k - 9) > 1) | TRUTH * (k == 9), slices(9)), TRUTH
+    )
+    np.testing.assert_array_equal(with_prediction(carried, TRUTH * (k != 9), slices(9)), carried)
+
+
+def test_enough_cases_are_learned_from_and_no_run_is_left(ball_data, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    dataset, tiny = open_dataset(ball_data), {"network": {"channels": (4, 4), "strides": ((2, 2, 2),)}}
+    assert learn(replace(dataset, cases=dataset.cases[:5]), steps=1) is None
+    assert learn(dataset, steps=1, changes=tiny).plan.classes == dataset.classes
+    assert not list(tmp_path.glob("semiweak-*"))
 
 
 def test_a_scribble_is_no_slice():
