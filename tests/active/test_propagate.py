@@ -88,7 +88,7 @@ def test_a_models_features_are_the_same_a_slab_at_a_time(dims, monkeypatch):
         inference=SimpleNamespace(window=(64,) * dims),
     )
     network = SimpleNamespace(feature_channels=[4], features=lambda image: [convolution(image)])
-    model = SimpleNamespace(plan=plan, segmenter=network, device=torch.device("cpu"))
+    model = SimpleNamespace(plan=plan, preprocess=plan.preprocessing, segmenter=network, device=torch.device("cpu"))
     stack = Stack.of(SCAN, model, 2)
     at_once = features.SliceFeatures(stack, model)
     whole = [at_once[index] for index in range(20)]
