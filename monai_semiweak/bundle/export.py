@@ -10,7 +10,7 @@ from monai_semiweak.atomic import write_text
 from monai_semiweak.bundle.files import FINDINGS, TEMPLATES, write_configs, write_description
 from monai_semiweak.bundle.guard import plan_checksum
 from monai_semiweak.bundle.standalone_configs import standalone_configs, standalone_scripts
-from monai_semiweak.engine.inference.loading import load_encoder, load_network, load_plan
+from monai_semiweak.engine.inference.loading import find_bundle, load_encoder, load_network, load_plan
 from monai_semiweak.engine.run_folder import RunFolder
 from monai_semiweak.engine.weights import save_tensors, weights_of
 from monai_semiweak.errors import InputError
@@ -18,6 +18,7 @@ from monai_semiweak.errors import InputError
 
 def export_bundle(run: Path, out: Path) -> None:
     """To a new folder or `.zip`. It is written afresh from the plan and weights, so nothing else can slip in."""
+    run = find_bundle(run)
     plan, network, encoder = load_plan(run), load_network(run), load_encoder(run)
     if out.exists():
         raise InputError(f"{out} exists; choose a new name")

@@ -16,7 +16,7 @@ import click
 def study(
     file: Path, out: Path, data: Path | None, job: int | None, listing: bool, report: bool, device: str | None
 ) -> None:
-    """Compare methods over budgets and splits, as the YAML FILE says. It may also name a study that ships, such as table_10.
+    """Compare methods over budgets and splits, as the YAML FILE says. A name such as table_10 gives one that ships.
 
     The same command goes on after an interruption, and makes only the runs that are missing.
     """

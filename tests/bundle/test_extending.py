@@ -35,3 +35,11 @@ def test_a_library_call_leaves_the_allocator_alone(runs):
     allocator.keep_freed_memory.cache_clear()
     runs.train("a", steps=1)
     assert allocator.keep_freed_memory.cache_info().misses == 0
+
+
+def test_a_pretrained_model_is_fine_tuned_by_its_name(runs):
+    runs.changes = {}
+    assert (
+        runs.train("a", init="hippocampus_mri", plan_only=True).plan.network
+        == load_model("hippocampus_mri").plan.network
+    )

@@ -83,9 +83,10 @@ class Listing:
 
 def is_workspace(folder: Path) -> bool:
     """Whether it is the server's."""
-    return (folder / "classes.json").is_file() and any(
-        (folder / n).exists() for n in ("manifest.yaml", "submissions", "models")
-    )
+    if not (folder / "classes.json").is_file():
+        return False
+    others = {path.name for path in folder.iterdir()} - {"classes.json"}
+    return not others or bool(others & {"manifest.yaml", "submissions", "models"})
 
 
 def _is_output(folder: Path) -> bool:

@@ -95,7 +95,7 @@ class Accuracy(BundleFile):
 
     @property
     def lines(self) -> list[str]:
-        return [self.headline, *map(str, self.classes)]
+        return [self.headline, *map(str, self.classes), f"Each range is an {CONFIDENCE:.0%} interval."]
 
     @property
     def headline(self) -> str:
@@ -105,8 +105,7 @@ class Accuracy(BundleFile):
             return " ".join([f"There is too little to tell how accurate this model is: {source}{seen}.", *self.doubts])
         low, high = np.multiply(self.dice.interval or (0, 1), 100)
         return (
-            f"Expect a Dice of {low:.0f} to {high:.0f} on scans like these ({CONFIDENCE:.0%} interval): "
-            f"{source} gave {100 * self.dice.value:.0f}."
+            f"Expect a Dice of {low:.0f} to {high:.0f} on scans like these: {source} gave {100 * self.dice.value:.0f}."
         )
 
 

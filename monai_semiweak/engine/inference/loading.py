@@ -15,6 +15,11 @@ from monai_semiweak.networks import Encoder
 from monai_semiweak.shipped import pretrained_bundles
 
 
+def find_bundle(bundle: Path) -> Path:
+    """The folder itself, or else the pretrained model of that name."""
+    return bundle if RunFolder(bundle).plan.is_file() else pretrained_bundles().get(str(bundle), bundle)
+
+
 def load_plan(bundle: Path | str) -> Plan:
     folder = RunFolder(Path(bundle))
     if Path(bundle).suffix.lower() == ".zip" and Path(bundle).is_file():
@@ -37,8 +42,7 @@ def load_encoder(bundle: Path | str) -> Encoder | None:
 
 def load_model(bundle: Path | str, device: torch.device | str | None = None, network: nn.Module | None = None) -> Model:
     """`bundle` is a folder, or else the name of a pretrained model that comes with the package."""
-    if not RunFolder(Path(bundle)).plan.is_file():
-        bundle = pretrained_bundles().get(str(bundle), bundle)
+    bundle = find_bundle(Path(bundle))
     return Model(
         load_plan(bundle), load_network(bundle, network), device, TrainingScans.load(bundle), load_encoder(bundle)
     )

@@ -10,7 +10,7 @@ def post_processing(plan: Plan) -> str:
     if plan.spatial_dims == 2 and plan.inference.neighbour_weight:
         steps.append("blended with neighbouring slices, except for structures that the network is sure of")
     if names := [plan.classes.names[label] for label in plan.inference.one_piece]:
-        steps.append(f"without the small pieces of {', '.join(names)}")
+        steps.append(f"cleared of small, separate pieces of {', '.join(names)}")
     return ", and ".join(steps)
 
 

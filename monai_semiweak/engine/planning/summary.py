@@ -81,7 +81,9 @@ def remarks(plan: Plan, cases: Sequence[Fingerprint]) -> list[str]:
         found.append(f"There are no masks of {names}, so those boxes are filled and learned as coarse masks.")
     kinds -= {Kind.BOX, Kind.POINT} if plan.prompt_model else {Kind.BOX} if plan.fill_boxes else set()
     if unused := unused_annotation(plan.stages, kinds):
-        found.append(f"The method {method} does not learn from the {' or '.join(unused)} in this data.")
+        short = plan.method == "auto" and len(plan.stages) == 1
+        cause = "So short a run" if short else f"The method {method}"
+        found.append(f"{cause} does not learn from the {' or '.join(unused)} in this data.")
     if Kind.IMAGE in kinds and not unused_annotation(plan.stages, {Kind.IMAGE}):
         native = np.median([case.spacing for case in cases], 0)
         spacing = np.array([target or own for target, own in zip(plan.preprocessing.spacing, native)])

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import torch
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt
 
 from monai_semiweak.data.dataset import Dataset
 from monai_semiweak.engine.encoder import Encoding
-from monai_semiweak.engine.inference.loading import load_network, load_plan
+from monai_semiweak.engine.inference.loading import find_bundle, load_network, load_plan
 from monai_semiweak.engine.plan import Budget, Plan
 from monai_semiweak.engine.planning.encoders import planned_encoder, with_encoder
 from monai_semiweak.engine.planning.fingerprint import Fingerprint
@@ -42,7 +42,7 @@ class Request(Settings):
         method_options: by method, laid over the options of each of its stages.
         preset: the thesis's settings for one of its experiments.
         plan: a plan to run as it is, instead of planning.
-        init: a bundle whose network and weights to start from.
+        init: a bundle, or the name of a pretrained one, whose network and weights to start from.
         changes: laid over the plan, last; see `Plan.changed`.
         max_epochs: MONAI wants it in every training config. Patches are drawn at random, so there are no epochs.
     """
@@ -61,7 +61,7 @@ class Request(Settings):
     method_options: dict[str, dict[str, Any]] = {}
     preset: str | None = None
     plan: Path | None = None
-    init: Path | None = None
+    init: Annotated[Path, AfterValidator(find_bundle)] | None = None
     changes: dict[str, Any] = {}
     max_epochs: int | None = None
 
