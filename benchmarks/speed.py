@@ -24,7 +24,7 @@ from benchmarks.speed_prediction import Prediction2D, Prediction3D
 from benchmarks.speed_row import Row, Setting
 from benchmarks.speed_steps import Con2RStep, DSPStep, MeanTaughtStep
 from benchmarks.speed_tools import Flattening, Help, Metrics
-from monai_semiweak.engine import hardware
+from monai_semiweak.engine import hardware, precision
 
 # A few calls of some milliseconds would time the heap's growth and the machine's noise.
 LEAST_SECONDS = 2
@@ -56,7 +56,7 @@ def measure(name: str, side: str, options: argparse.Namespace) -> Measured:
     device = hardware.choose_device(options.device)
     warnings.filterwarnings("ignore", module="monai")
     if options.float32:
-        hardware.has_bfloat16 = lambda device: False
+        precision.has_bfloat16 = lambda device: False
     with tempfile.TemporaryDirectory() as folder:
         row = ROWS[name](Setting(device, Path(folder), options.full))
         row.prepare(side)

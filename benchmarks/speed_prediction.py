@@ -21,6 +21,7 @@ from monai_semiweak.engine.inference.model import Model
 from monai_semiweak.engine.inference.prediction import FolderPredictor, scans_for
 from monai_semiweak.engine.network import Network
 from monai_semiweak.engine.plan import Budget, Inference, Plan, Stage
+from monai_semiweak.engine.planning.planner import OVERLAP
 
 INTENSITIES = (0.0, 600.0)
 
@@ -51,7 +52,7 @@ class Prediction(Row):
             preprocessing=Preprocessing((Normalisation("fixed", INTENSITIES),), spacing=self.model_spacing),
             sampling=Sampling(self.window, 1),
             network=Network(channels=(16, 32, 64, 128), strides=((2,) * dims,) * 3),
-            inference=Inference(window=self.window),
+            inference=Inference(window=self.window, overlap=OVERLAP[dims]),
         )
         self.network = self._fitted_network().to(self.device)
 
@@ -96,7 +97,8 @@ class Prediction(Row):
         slide, at_once = (
             (SliceInferer, 4) if len(window) == 2 else (SlidingWindowInferer, 1 + 3 * (self.device.type != "cpu"))
         )
-        inferer = slide(roi_size=window, sw_batch_size=at_once, overlap=0.25, mode="gaussian", sigma_scale=0.25)
+        overlap = self.plan.inference.overlap
+        inferer = slide(roi_size=window, sw_batch_size=at_once, overlap=overlap, mode="gaussian", sigma_scale=0.25)
         for batch in DataLoader(Dataset([{"image": path} for path in sorted(self.images.iterdir())], before)):
             batch["pred"] = inferer(batch["image"].to(self.device), self.network)
             for case in decollate_batch(batch):
