@@ -5,10 +5,18 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-# The network still sees so many voxels of it on each side.
-MARGIN = 16
-# The side of the image of air alone that the network is asked about, and the share of a slab that is worth leaving out.
-SAMPLE, WORTHWHILE = 48, 0.125
+# The share of a slab that is worth leaving out.
+WORTHWHILE = 0.125
+
+
+def margin(unit: int) -> int:
+    """How much air the network still sees on each side. One with more strides looks further."""
+    return max(2 * unit, 16)
+
+
+def sample_size(units: Sequence[int]) -> list[int]:
+    """Of the image of air alone that the network is asked about."""
+    return [3 * margin(unit) for unit in units]
 
 
 def around_body(slab: Tensor, units: Sequence[int]) -> tuple[slice, ...] | None:
@@ -20,7 +28,7 @@ def around_body(slab: Tensor, units: Sequence[int]) -> tuple[slice, ...] | None:
     box = []
     for held, unit in zip((other.any(1), other.any(0)), units[-2:]):
         at = held.nonzero().flatten().tolist()
-        start, stop = (max(at[0] - MARGIN, 0), at[-1] + 1 + MARGIN) if at else (0, 0)
+        start, stop = (max(at[0] - margin(unit), 0), at[-1] + 1 + margin(unit)) if at else (0, 0)
         box.append(slice(start // unit * unit, math.ceil(stop / unit) * unit))
     saved = (other.numel() - other[*box].numel()) * slab.shape[1]
-    return tuple(box) if saved >= WORTHWHILE * slab[0].numel() + SAMPLE ** len(units) else None
+    return tuple(box) if saved >= WORTHWHILE * slab[0].numel() + math.prod(sample_size(units)) else None

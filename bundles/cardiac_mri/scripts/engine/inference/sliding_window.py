@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scripts.engine.inference.air import SAMPLE, around_body
+from scripts.engine.inference.air import around_body, sample_size
 from scripts.engine.inference.test_time_augmentation import predict_turned
 from scripts.engine.inference.windows import batch_voxels, blend, spans
 from scripts.engine.precision import autocast
@@ -96,7 +96,7 @@ class SlidingWindow:
 
     def _on_air(self, slab: Tensor, network: Callable[..., Tensor], device: torch.device) -> Tensor:
         """(C, 1, 1, 1): what the network says in the middle of a small image that is all like the slab's corner."""
-        size = [1, *(SAMPLE,) * self.dims][-3:]
+        size = [1, *sample_size(self.size_unit or ())][-3:]
         levels = self._levels(slab[:, :1, :1, :1].to(device).expand(-1, *size), network)
         return levels[:, *(length // 2 for length in size), None, None, None]
 
