@@ -31,6 +31,8 @@ GROUP = 32
 TRIAL_WIDTHS, TRIED = (0.7, 1, 1.4, 2), 0.75
 # An outline of three times the typical area loses a sixth of its score, and one of ten times over half.
 SIZE_WEIGHT = 0.15
+# A 3D box spans all of a structure's slices, so on any one of them it is too wide by about this share on each side.
+SLACK_OF_3D_BOX = 1 / 8
 KEPT_OUTLINES = 6
 # What is left of the score of an outline that has a mark of the background well inside it.
 CONTRADICTED = 0.25
@@ -130,8 +132,12 @@ def _in_turns(shown: Mapping[T, Collection[int]], rng: np.random.Generator) -> l
 def _outlines(view: View, structure: Marked, annotation: Annotation) -> list[Outline]:
     if not structure.is_box:
         return view.at_click(Prompt(inside=[structure.region.start]))
+    box = structure.region
+    if structure.presence.region.shape[structure.axis] > 1:
+        margin = (np.array(box.shape) * SLACK_OF_3D_BOX).astype(int)
+        box = Region(tuple((box.start + margin).tolist()), tuple((box.stop - margin).tolist()))
     points = (one for one in annotation.presences if (one.kind, one.label) == (Kind.POINT, structure.label))
-    return view.in_box(Prompt(structure.region, [one.region.start for one in points if one.region in structure.region]))
+    return view.in_box(Prompt(box, [one.region.start for one in points if one.region in box]))
 
 
 def _tried_in_boxes(view: View, structure: Marked, typical: float) -> Iterator[Outline]:
