@@ -68,3 +68,14 @@ def test_only_a_slice_where_nothing_is_seen_is_spared_its_other_views():
     image[0, 0, 2, 1, 1] = -5  # less than 1%
     assert SlidingWindow(2, (8, 8), mirror_axes=(0, 1))(image, network)[0, 1].sum() == 2
     assert seen == [5, 1, 1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_slabs_windows_and_air_cover_every_voxel_once(seed, monkeypatch):
+    monkeypatch.setattr("monai_semiweak.engine.inference.sliding_window.SLAB_VALUES", 1)
+    rng, dims = np.random.default_rng(seed), 2 + seed % 2
+    image = torch.full((1, 2, 90, *rng.integers(100, 130, 2)), -2.0)
+    image[0, 1, 60 : rng.integers(61, 91), 3:30, -40:] = torch.tensor(rng.normal(size=(27, 40)))
+    inferer = SlidingWindow(2, (32,) * dims, rng.choice([0, 0.125, 0.25]), size_unit=(4,) * dims)
+    found = inferer(image, lambda windows: windows)
+    assert (found - 255 * image.softmax(1)).abs().max() < 1.01
