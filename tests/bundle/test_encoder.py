@@ -54,10 +54,13 @@ def test_the_transformer_is_the_publishers(tiny_encoder):
     assert_the_publishers_features(tiny_encoder, (6, 12))
 
 
-def test_the_real_encoder_is_chosen_for_pictures_and_never_for_volumes(online, pictures, runs):
+def test_the_real_encoder_is_chosen_for_2d_networks_where_there_is_time(online, pictures, runs):
     assert_the_publishers_features(online(DINOV2), (28, 42))
-    assert runs.train("volumes", plan_only=True).plan.encoder is None
-    runs.data, runs.changes = pictures, {}
+    runs.changes = {}
+    for name, dims, steps in ("3D", 3, 9000), ("no time", 2, 9), ("2D", 2, 9000):
+        plan = runs.train(name, dims=dims, steps=steps, plan_only=True, changes=FEW_TOKENS if name == "2D" else {}).plan
+        assert bool(plan.encoder) == (name == "2D")
+    runs.data = pictures
     assert runs.train("supervised", method="supervised", plan_only=True).plan.encoder is None
     assert runs.train("none", encoder="none", plan_only=True).plan.encoder is None
     plan = runs.train("auto", plan_only=True, changes=FEW_TOKENS).plan

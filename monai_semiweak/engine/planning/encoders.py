@@ -17,8 +17,8 @@ from monai_semiweak.pretrained import DINOV2, Unavailable
 SMALL = Encoding(name=DINOV2, transformer=Transformer(width=384, hidden=1536, depth=10, heads=6, patch=14, grid=37))
 # For each voxel of its batch, a training step takes as long as this many of the encoder's operations.
 OPERATIONS_A_VOXEL = {"cpu": 2e5, "cuda": 1e6}
-# Of the budget: what encoding may take, and what the annotated scans alone may, or else the encoder does not pay.
-SHARE, ANNOTATED_SHARE = 0.15, 0.25
+# Of the budget, what encoding may take for the annotated scans, and again for the others.
+SHARE = 0.15
 
 
 def with_encoder(plan: Plan, source: str) -> Plan:
@@ -48,10 +48,9 @@ def affordable_cases(plan: Plan, cases: Mapping[str, Fingerprint], device: torch
 
 
 def _pays(plan: Plan, cases: Sequence[Fingerprint], device: torch.device) -> bool:
-    """A few pictures cannot teach what things look like. A volume's many slices can, and each would cost a pass."""
-    if plan.method != "auto" or any(min(case.shape) > 1 for case in cases):
-        return False
-    return sum(_share(plan, SMALL, case, device) for case in cases if _is_annotated(case)) <= ANNOTATED_SHARE
+    """A few slices cannot teach what things look like. Where many scans are annotated, the time is better spent."""
+    cost = sum(_share(plan, SMALL, case, device) for case in cases if _is_annotated(case))
+    return plan.method == "auto" and plan.spatial_dims == 2 and cost <= SHARE
 
 
 def _is_annotated(case: Fingerprint) -> bool:
@@ -61,4 +60,5 @@ def _is_annotated(case: Fingerprint) -> bool:
 def _share(plan: Plan, encoder: Encoding, case: Fingerprint, device: torch.device) -> float:
     """Of the budget, what encoding the case takes. Nothing is timed."""
     voxels = expected_steps(plan.budget, device) * plan.sampling.batch_size * np.prod(plan.sampling.patch)
-    return case.shape[0] * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[planned_as(device)])
+    slices = plan.preprocessing.grid(*case.file_grid).shape[0]
+    return slices * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[planned_as(device)])
