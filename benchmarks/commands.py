@@ -24,7 +24,7 @@ COMMANDS = (
     "evaluate predicted data/labelsTs",
     "export run --out run.zip",
     "suggest sparse --model run",
-    "propagate sparse --out propagated",
+    "propagate sparse --out propagated --minutes 0",
 )
 
 

@@ -1,5 +1,6 @@
 """Whether a run takes a pretrained encoder's features, and for how many scans there is time to compute them."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -19,6 +20,10 @@ SMALL = Encoding(name=DINOV2, transformer=Transformer(width=384, hidden=1536, de
 OPERATIONS_A_VOXEL = {"cpu": 2e5, "cuda": 1e6}
 # Of the budget, what encoding may take for the annotated scans, and again for the others.
 SHARE = 0.15
+# Their features take 2 GB of the cache at most, each.
+MAX_VALUES = 2**30
+# The encoder sees a slice whole. Of one that is larger than this many patches, its tokens are too coarse to help.
+MAX_PATCHES_A_SLICE = 16
 
 
 def with_encoder(plan: Plan, source: str) -> Plan:
@@ -49,16 +54,24 @@ def affordable_cases(plan: Plan, cases: Mapping[str, Fingerprint], device: torch
 
 def _pays(plan: Plan, cases: Sequence[Fingerprint], device: torch.device) -> bool:
     """A few slices cannot teach what things look like. Where many scans are annotated, the time is better spent."""
+    if plan.method != "auto" or plan.spatial_dims != 2:
+        return False
+    area = np.median([math.prod(_shape(plan, case)[1:]) for case in cases])
     cost = sum(_share(plan, SMALL, case, device) for case in cases if _is_annotated(case))
-    return plan.method == "auto" and plan.spatial_dims == 2 and cost <= SHARE
+    return bool(cost <= SHARE and area <= MAX_PATCHES_A_SLICE * math.prod(plan.sampling.patch))
 
 
 def _is_annotated(case: Fingerprint) -> bool:
     return bool(case.kinds - {Kind.UNLABELLED})
 
 
+def _shape(plan: Plan, case: Fingerprint) -> tuple[int, ...]:
+    return plan.preprocessing.grid(*case.file_grid).shape
+
+
 def _share(plan: Plan, encoder: Encoding, case: Fingerprint, device: torch.device) -> float:
-    """Of the budget, what encoding the case takes. Nothing is timed."""
-    voxels = expected_steps(plan.budget, device) * plan.sampling.batch_size * np.prod(plan.sampling.patch)
-    slices = plan.preprocessing.grid(*case.file_grid).shape[0]
-    return slices * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[planned_as(device)])
+    """Of the budget, what encoding the case takes, or more if room is scarcer than time. Nothing is timed."""
+    voxels = expected_steps(plan.budget, device) * plan.sampling.batch_size * math.prod(plan.sampling.patch)
+    shape = _shape(plan, case)
+    time = shape[0] * encoder.operations(len(plan.channels)) / (voxels * OPERATIONS_A_VOXEL[planned_as(device)])
+    return max(time, SHARE * math.prod(shape) * encoder.components / MAX_VALUES)

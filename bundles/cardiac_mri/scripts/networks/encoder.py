@@ -52,8 +52,10 @@ class Encoder(nn.Module):
 
     def fit(self, features: Tensor) -> None:
         """Find the components of these tokens, (n, features). Their variance is one on average."""
-        self.centre, spread = features.mean(0), features.std(0) + 1e-6
-        standardised = (features - self.centre) / spread
+        features = features.cpu()  # Not every accelerator finds eigenvectors.
+        centre, spread = features.mean(0), features.std(0) + 1e-6
+        standardised = (features - centre) / spread
         variances, axes = torch.linalg.eigh(standardised.T @ standardised / len(features))
         strongest = slice(-self.axes.shape[1], None)
-        self.axes = axes[:, strongest] / spread[:, None] / variances[strongest].mean().clamp(min=1e-6).sqrt()
+        self.centre.copy_(centre)
+        self.axes.copy_(axes[:, strongest] / spread[:, None] / variances[strongest].mean().clamp(min=1e-6).sqrt())

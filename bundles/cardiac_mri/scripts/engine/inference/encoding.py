@@ -4,7 +4,7 @@ They are computed once for a scan. Augmentation, self-training and test-time aug
 """
 
 import hashlib
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,9 +14,11 @@ from torch.nn import functional as F
 from scripts.data.patches.preprocessing import NAMED_SCALES, Grid, Normalisation, Preprocessing
 from scripts.data.scan import Scan
 from scripts.engine.precision import autocast
+from scripts.errors import InputError
 from scripts.networks.encoder import Encoder
 
 SLICES_AT_ONCE = 8
+MAX_FEATURE_VALUES = 2**32
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,8 +33,20 @@ class WithFeatures:
     @torch.no_grad()
     def __call__(self, scan: Scan) -> tuple[Tensor, Grid]:
         image, grid = self.preprocessing(scan)
-        features = [F.interpolate(maps, grid.shape[1:], mode="bilinear").to(image) for maps in self._maps(scan, grid)]
-        return torch.cat([image, torch.cat(features).transpose(0, 1)]), grid
+        components, device = self.encoder.axes.shape[1], self.encoder.axes.device
+        if math.prod(grid.shape) * components > MAX_FEATURE_VALUES:
+            raise InputError(
+                f"{scan.source or 'the scan'} is too large for a model with a pretrained encoder. "
+                "Check its spacing, crop it, or train with --encoder none"
+            )
+        whole = image.new_empty(len(image) + components, *grid.shape)
+        whole[: len(image)] = image
+        places = whole[len(image) :].transpose(0, 1).split(SLICES_AT_ONCE)
+        for slices, place in zip(self.slices(scan, grid).split(SLICES_AT_ONCE), places):
+            with autocast(device):
+                maps = self.encoder(slices.to(device).float())
+            place.copy_(F.interpolate(maps.float(), grid.shape[1:], mode="bilinear"))
+        return whole, grid
 
     def slices(self, scan: Scan, grid: Grid) -> Tensor:
         """The grid's slices at the encoder's size, made from the scan, which may have more detail than the grid."""
@@ -42,13 +56,6 @@ class WithFeatures:
         height, width = self.encoder.input_size(grid.shape[1:])
         image, _ = replace(self.preprocessing, normalisation=standard, size=(grid.shape[0], height, width))(scan)
         return image.transpose(0, 1)
-
-    def _maps(self, scan: Scan, grid: Grid) -> Iterator[Tensor]:
-        device = self.encoder.axes.device
-        for slices in self.slices(scan, grid).split(SLICES_AT_ONCE):
-            with autocast(device):
-                maps = self.encoder(slices.to(device).float())
-            yield maps.float()
 
 
 def with_features(preprocessing: Preprocessing, encoder: Encoder | None) -> Preprocessing | WithFeatures:
