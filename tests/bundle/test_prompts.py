@@ -52,7 +52,7 @@ def test_with_no_weights_in_reach_boxes_are_filled_and_one_line_says_so(runs, ca
     weaken(runs, "boxes")
     plan = runs.train("offline", steps=2, plan_only=True).plan
     assert (plan.prompt_model, plan.fill_boxes) == (None, True)
-    assert sum("--prompt-model" in message for message in caplog.messages) == 1
+    assert len({record for record in caplog.records if "--prompt-model" in record.message}) == 1
     caplog.clear()
     for option in "prompt_model", "encoder":
         assert runs.train(option, steps=2, plan_only=True, **{option: "none"}).plan == plan
