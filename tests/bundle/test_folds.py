@@ -93,6 +93,13 @@ def test_slices_count_by_their_size_as_in_a_volume():
     assert Accuracy.of(cases, CLASSES, 2).dice.value == pytest.approx(2000 / 2010)
 
 
+def test_slices_leave_room_for_the_mistakes_on_other_slices():
+    scans, slices = (
+        Accuracy.of([held_out(n, 100, 150, whole=whole) for n in range(6)], CLASSES, 3).dice for whole in (True, False)
+    )
+    assert scans.interval == pytest.approx((0.8, 0.85)) and slices.interval == pytest.approx((0.75, 0.85))
+
+
 def test_the_interval_mostly_holds_the_mean_of_the_population():
     draws = np.random.default_rng(0).beta(8, 2, (100, 8))
     sets = [[held_out(n, 1000, round(1000 * dice / (2 - dice))) for n, dice in enumerate(draw)] for draw in draws]

@@ -20,6 +20,8 @@ from monai_semiweak.settings import Settings
 CONFIDENCE = 0.8
 # The final model has more annotation and time than a fold's, and may be rid of this share of its errors.
 GAIN = 0.25
+# Annotated slices miss the mistakes between and beyond them. A whole scan may have this much more.
+UNSEEN = 0.25
 
 
 class Range(Settings):
@@ -65,14 +67,15 @@ class Accuracy(BundleFile):
     def of(cls, cases: Sequence[HeldOut], classes: Classes, folds: int, doubts: Sequence[str] = ()) -> Accuracy:
         counts, labels = np.stack([case.counts for case in cases]), classes.foreground
         true, predicted = counts.sum(2)[:, labels], counts.sum(1)[:, labels]
-        weights = _weights(true + predicted, np.array([case.whole for case in cases]))
+        whole = np.array([case.whole for case in cases])
+        weights, unseen = _weights(true + predicted, whole), UNSEEN * float(np.mean(~whole))
         names, patient = np.unique([case.patient for case in cases], return_inverse=True)
 
-        def ratios(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+        def ratios(part: np.ndarray, total: np.ndarray) -> np.ndarray:
             """For each class, of the sums over all patients, and then of those without each patient in turn."""
             sums = np.zeros((2, 1 + len(names), len(labels)))
             np.add.at(sums[0], 1 + patient, part)
-            np.add.at(sums[1], 1 + patient, whole)
+            np.add.at(sums[1], 1 + patient, total)
             above, below = sums.sum(1, keepdims=True) - sums
             return np.divide(above, below, out=np.full_like(above, np.nan), where=below > 1e-9)
 
@@ -81,12 +84,12 @@ class Accuracy(BundleFile):
             ClassAccuracy(
                 name=classes.names[label],
                 patients=len(set(patient[true[:, column] > 0])),
-                dice=_dice_range(scores[:, column]),
+                dice=_dice_range(scores[:, column], unseen),
                 size_bias=_bias_range(sizes[:, column]),
             )
             for column, label in enumerate(labels)
         ]
-        overall, showing = _dice_range(defined_mean(scores.T)), len(set(patient[true.any(1)]))
+        overall, showing = _dice_range(defined_mean(scores.T), unseen), len(set(patient[true.any(1)]))
         if showing < LEAST_PATIENTS:
             doubts = [f"Only {counted(showing, 'patient')} could be scored. Outline slices of more patients.", *doubts]
         elif not doubts and (not overall or is_wide(overall.interval)):
@@ -115,7 +118,7 @@ def _weights(sizes: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return np.where(whole[:, None], sizes > 0, np.nan_to_num(sizes / usual))
 
 
-def _dice_range(scores: np.ndarray) -> Range | None:
+def _dice_range(scores: np.ndarray, unseen: float) -> Range | None:
     """From the score, followed by those without each patient. On the logit scale, as Dice has a long tail below."""
     if np.isnan(score := float(scores[0])):
         return None
@@ -123,7 +126,9 @@ def _dice_range(scores: np.ndarray) -> Range | None:
         return Range(value=score)
     centre = np.clip(score, 0.01, 0.99)
     low, high = expit(logit(centre) + np.array([-margin, margin]) / (centre * (1 - centre)))
-    return Range(value=score, interval=(min(low, score), max(high + GAIN * (1 - high), score)))
+    return Range(
+        value=score, interval=(min(max(low - unseen * (1 - low), 0), score), max(high + GAIN * (1 - high), score))
+    )
 
 
 def _bias_range(sizes: np.ndarray) -> Range | None:
