@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
-from typing import TypeVar
 
 from monai_semiweak.errors import InputError
 
-Builder = TypeVar("Builder", bound=Callable)
 
-
-class Registry(dict[str, Builder]):
+class Registry[Builder: Callable](dict[str, Builder]):
     """An installed package adds to it by an entry point in the group `monai_semiweak.KINDs`.
 
     `deferred` are written as entry points are, and likewise imported only once they are asked for.

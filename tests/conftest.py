@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 # Tests, and the processes that they start, see no pretrained model unless they ask for `online`.
-MODEL_CACHE = os.environ.get("HF_HUB_CACHE") or Path(
-    os.environ.get("HF_HOME", Path.home() / ".cache/huggingface"), "hub"
-)
+USUAL_CACHE = os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME", "~/.cache/huggingface"), "hub")
+MODEL_CACHE = os.environ.setdefault("TESTS_MODEL_CACHE", str(Path(USUAL_CACHE).expanduser()))  # Workers inherit it.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(Path(__file__).with_name("no_models")))
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

@@ -115,7 +115,7 @@ def rank(profiles: Sequence[Profile], seed: int = 0, *, shuffled: bool = False) 
     rng = np.random.default_rng(seed)
     places = [partial(one.suggestion, index) for one in profiles for index in range(len(one.done))]
     looks, need, done = (torch.cat([getattr(one, name) for one in profiles]) for name in ("looks", "need", "done"))
-    candidates = rng.permutation(np.flatnonzero(~done.numpy()))[:MAX_CANDIDATES]
+    candidates = torch.from_numpy(rng.permutation(np.flatnonzero(~done.numpy()))[:MAX_CANDIDATES])
     if shuffled or not len(candidates):
         yield from (places[n](1.0) for n in map(int, candidates))
         return

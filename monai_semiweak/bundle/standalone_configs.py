@@ -82,7 +82,7 @@ def _inference(plan: Plan) -> Config:
         **pipeline(plan, SCRIPTS, load, save),
         "network": component(f"{SCRIPTS}.freeze", network=trained, device="@device"),
         "datalist": component(f"{SCRIPTS}.list_scans", path="@dataset_dir", num_channels=channels),
-        "dataset": component("Dataset", data="@datalist", transform="@preprocessing"),
+        "dataset": component("monai.data.Dataset", data="@datalist", transform="@preprocessing"),
         "dataloader": component("DataLoader", dataset="@dataset", batch_size=1),
         "handlers": [],
         "evaluator": component(

@@ -1,8 +1,9 @@
 """Choosing a device, and getting the most out of it."""
 
 import torch
+from torch import nn
 
-from monai_semiweak.engine.precision import Module, channels_last
+from monai_semiweak.engine.precision import channels_last
 from monai_semiweak.errors import InputError
 from monai_semiweak.networks.cpu.tuning import tune
 
@@ -26,7 +27,7 @@ def planned_as(device: torch.device) -> str:
     return "cuda" if device.type == "cuda" else "cpu"
 
 
-def place(module: Module, device: torch.device) -> Module:
+def place[Module: nn.Module](module: Module, device: torch.device) -> Module:
     """Move a module to the device, and give its convolutions the layout and kernels that train fastest."""
     tune(module)
     return channels_last(module, device)

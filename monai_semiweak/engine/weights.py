@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from monai_semiweak.atomic import atomic
-from monai_semiweak.engine.precision import Module
 from monai_semiweak.errors import InputError
 
 Weights = dict[str, Tensor]
@@ -35,7 +34,7 @@ def load_tensors(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged, or holds more than weights; copy it again from its source") from error
 
 
-def load_weights(network: Module, path: Path | str) -> Module:
+def load_weights[Module: nn.Module](network: Module, path: Path | str) -> Module:
     if not Path(path).is_file():
         raise InputError(f"there are no weights yet at {path}. Finish the training with `semiweak train --resume`")
     try:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice, zip_longest
 from statistics import median
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -21,7 +21,6 @@ from monai_semiweak.prompts.outline import Outline, View
 from monai_semiweak.prompts.picture import on_soft_tissue, picture, plane_of, view_around
 from monai_semiweak.prompts.sam import Prompt, PromptModel
 
-T = TypeVar("T")
 # A prompt costs this share of encoding a slice.
 PROMPT_COST = 1 / 30
 # Slices that are held in memory until the typical size of their clicked structures is known.
@@ -121,7 +120,7 @@ def _first_outlines(
             yield _Slice(case.name, view, flat, outlined)
 
 
-def _in_turns(shown: Mapping[T, Collection[int]], rng: np.random.Generator) -> list[T]:
+def _in_turns[T](shown: Mapping[T, Collection[int]], rng: np.random.Generator) -> list[T]:
     """A random order in which the classes take turns, so that any start of it shows the rare ones too."""
     items = list(shown)
     items = [items[number] for number in rng.permutation(len(items))]

@@ -7,7 +7,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from tqdm import tqdm
 
@@ -19,7 +18,6 @@ from monai_semiweak.data.scan import Scan
 from monai_semiweak.errors import InputError
 from monai_semiweak.log import counted
 
-T = TypeVar("T")
 _THREADS = 4  # each holds one case in memory
 _NO_SCAN = "These images hold so few values that they may be masks. If so, put the word mask in their names"
 NOTHING_TO_START_FROM = (
@@ -33,7 +31,7 @@ NO_BACKGROUND = (
 
 
 @dataclass(frozen=True)
-class Checked(Generic[T]):
+class Checked[T]:
     """`descriptions` holds what `describe` made of each case, validation cases included, by name.
 
     `needs_outlines` says that only the outlines of exhaustive points would show the background.
@@ -45,7 +43,7 @@ class Checked(Generic[T]):
     needs_outlines: bool
 
 
-def check_dataset(dataset: Dataset, describe: Callable[[Case, Scan, Annotation], T] | None = None) -> Checked[T]:
+def check_dataset[T](dataset: Dataset, describe: Callable[[Case, Scan, Annotation], T] | None = None) -> Checked[T]:
     """Load each case once, and raise one `InputError` that lists every problem. `describe` runs in several threads."""
     cases = (*dataset.cases, *dataset.validation)
     tallies: dict[str, Tally] = {}

@@ -185,7 +185,7 @@ class Grid:
             yield at, slab
 
     def _restored(self, array: np.ndarray) -> np.ndarray:
-        array = np.flip(array, self.flips).transpose(np.argsort(self.axes))
+        array = np.flip(array, self.flips).transpose(np.argsort(self.axes).tolist())
         return self.flattening.undo(array) if self.flattening else array
 
 

@@ -27,7 +27,7 @@ def draw_brain(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     ventricles = ellipsoid(np.abs(grid), (0.12, 0, 0), np.array([0.08, 0.34, 0.22]) * rng.uniform(0.8, 1.3))
     tissue = np.select([(ventricles < 1) | (folds > 1.02), folds > 0.74], [FLUID, GREY], 0)
 
-    centre = rng.uniform((0.2, -0.35, -0.25), (0.32, 0.35, 0.25)) * (rng.choice([-1, 1]), 1, 1)
+    centre = rng.uniform((0.2, -0.35, -0.25), (0.32, 0.35, 0.25)) * np.array([rng.choice([-1, 1]), 1, 1])
     tumour = ellipsoid(wavy_grid(SHAPE, 0.035, 3, rng), centre, rng.uniform((0.26, 0.3, 0.38), (0.34, 0.42, 0.52)))
     edema = tumour + 0.08 * smooth_noise(SHAPE, 2, rng)
     labels = np.select([brain >= 1, tumour < rng.uniform(0.38, 0.48), tumour < 0.7, edema < 1.05], [0, 2, 3, 1], 0)

@@ -56,9 +56,9 @@ def _load_transformer(encoder: Encoder, settings: Encoding, source: str | None, 
 
 @torch.no_grad()
 def _fit(prepare: WithFeatures, cases: Sequence[Case], rng: np.random.Generator) -> None:
-    features, chosen = [], rng.permutation(len(cases))[:SLICES_TO_FIT]
+    features, chosen = [], rng.permutation(len(cases))[:SLICES_TO_FIT].tolist()
     for scan, _ in (cases[number].load() for number in chosen):
         slices = prepare.slices(scan, prepare.preprocessing(scan)[1])
-        some = slices[rng.permutation(len(slices))[: SLICES_TO_FIT // len(chosen)]]
+        some = slices[rng.permutation(len(slices))[: SLICES_TO_FIT // len(chosen)].tolist()]
         features.append(prepare.encoder.describe(some.to(prepare.encoder.axes)).flatten(0, 2))
     prepare.encoder.fit(torch.cat(features))

@@ -100,7 +100,7 @@ class Stages:
     def _pseudo_labels(self) -> dict[CachedCase, PseudoLabel]:
         stages, number = self.plan.stages, self.position.stage
         order = np.random.default_rng((self.plan.seed, number, STAGE_STREAM)).permutation(len(self.cases))
-        shuffled, labelled = [self.cases[n] for n in order], set(self.state.labelled)
+        shuffled, labelled = [self.cases[n] for n in order.tolist()], set(self.state.labelled)
         # Annotated cases say which classes come in one piece, so some come first.
         shuffled = list(dict.fromkeys([case for case in shuffled if case.annotated][:WITNESSES] + shuffled))
         again = [case for case in shuffled if case.name in labelled]

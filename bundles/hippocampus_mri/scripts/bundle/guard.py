@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow, ReferenceResolver
 
@@ -16,7 +16,6 @@ from scripts.allocator import keep_freed_memory
 from scripts.errors import InputError
 from scripts.log import log_to_console
 
-Caller = TypeVar("Caller")
 # MONAI's command line hands these over as text, in which `false` is true.
 CONSTANTS = {"true": True, "false": False, "null": None}
 ALWAYS_READ = ("imports", "bundle_root", ConfigParser.meta_key)
@@ -29,7 +28,7 @@ def running_bundle() -> str:
     return str(folder.parent if folder.name == "configs" else folder)
 
 
-def caller(kind: type[Caller]) -> Caller | None:
+def caller[Caller](kind: type[Caller]) -> Caller | None:
     """A config's expressions get no handle on what runs them, so it is looked for among the callers."""
     frame = inspect.currentframe()
     while frame and not isinstance(frame.f_locals.get("self"), kind):

@@ -1,11 +1,7 @@
 """The number format and memory layout that are fastest on a device."""
 
-from typing import TypeVar
-
 import torch
 from torch import nn
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -27,7 +23,7 @@ def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, None if dtype is torch.float32 else dtype, enabled=dtype is not torch.float32)
 
 
-def channels_last(module: Module, device: torch.device) -> Module:
+def channels_last[Module: nn.Module](module: Module, device: torch.device) -> Module:
     """Move a module to the device, with its convolutions' weights channels-last where that is known to be faster."""
     for parameter in module.to(device).parameters():
         if parameter.ndim in (4, 5) and device.type in ("cpu", "cuda"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from monai_semiweak.engine.inference.components import components
 from monai_semiweak.engine.inference.review.traits import Traits
 
 Unit = Literal["ml", "mm2", "pixels"]
-T = TypeVar("T")
 # A slice takes some 10 kB, so this many keep the page quick to open.
 SLICES_IN_ALL, SLICES_A_CASE = 3000, 12
 MOST_VOXELS = 2**22
@@ -72,7 +71,7 @@ def slices_for(cases: int) -> int:
     return min(max(SLICES_IN_ALL // cases, 1), SLICES_A_CASE)
 
 
-def spread(items: Sequence[T], count: int) -> tuple[T, ...]:
+def spread[T](items: Sequence[T], count: int) -> tuple[T, ...]:
     """At most `count` of them, evenly."""
     count = min(count, len(items))
     return tuple(items[int((number + 0.5) * len(items) / count)] for number in range(count))

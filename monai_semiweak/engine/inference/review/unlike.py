@@ -52,7 +52,7 @@ def _looks(scan: Traits, training: TrainingScans, channels: Sequence[str]) -> It
         swapped = scan.looks.copy()
         swapped[[one, other]] = scan.looks[[other, one]]
         swaps[f"{channels[one]} and {channels[other]}"] = float(training.looks.distance(swapped))
-    if swaps and min(swaps.values()) < min(SWAPPED * distance, limit):
+    if swaps and min(swaps.values()) < min(SWAPPED * float(distance), limit):
         yield f"its channels {min(swaps, key=swaps.__getitem__)} seem swapped"
     elif distance > limit:
         yield "it shows other anatomy or contrast"
