@@ -66,6 +66,7 @@ class Cell:
             # A file gives numbers as text, and a dictionary does not.
             "changes": json.loads(json.dumps(merged(study.changes, self.row.changes)), parse_int=str, parse_float=str),
             "start": self.start and self.start.folder.name,
+            **study.model_dump(include={"dims", "sized_for"}, exclude_none=True),
         }
 
     @cached_property

@@ -101,6 +101,8 @@ class Study(Settings, coerce_numbers_to_str=True):
 
     methods: Several[Row] = Field(min_length=1)
     preset: str | None = None
+    dims: Annotated[Literal[2, 3], BeforeValidator(int)] | None = None
+    sized_for: Literal["cpu"] | None = None
     steps: int | None = Field(None, ge=2)
     start: Start | None = None
     changes: dict[str, Any] = {}

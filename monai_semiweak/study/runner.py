@@ -104,7 +104,7 @@ def plan_of(
     cell: Cell, dataset: Dataset, cases: Sequence[Fingerprint], device: torch.device, start: Plan | None = None
 ) -> Plan:
     """The plan of `semiweak train` for the method, with one stage of it, after the start's stage if there is one."""
-    study, row = cell.study, cell.row
+    study, row, device = cell.study, cell.row, torch.device(cell.study.sized_for or device)
     if row.method == "auto":
         steps = (
             study.steps
@@ -112,7 +112,7 @@ def plan_of(
         )
         request = Request(steps=max(round(steps * row.length), 1), seed=cell.split)
         return request.new_plan(dataset, cases, device).changed(study.changes).changed(row.changes)
-    request = Request(method=row.method, preset=study.preset, steps=study.steps, seed=cell.split)
+    request = Request(method=row.method, preset=study.preset, dims=study.dims, steps=study.steps, seed=cell.split)
     plan = request.new_plan(dataset, cases, device)
     steps = study.steps or (plan.budget.steps or 0) // len(plan.stages)
     before = (start.budget.steps or 0) if start else steps if cell.start else 0

@@ -241,7 +241,7 @@ def _as_annotation(labels: Tensor, ignore_value: int) -> tuple[Annotation, Tenso
     values = (labels.round() if labels.is_floating_point() else labels).numpy()
     classes = np.setdiff1d(values, ignore_value)
     index = np.where(values == ignore_value, len(classes), np.searchsorted(classes, values))
-    stored = torch.as_tensor(np.append(classes, ignore_value).astype(values.dtype))
+    stored = torch.as_tensor(np.array([*classes, ignore_value]).astype(values.dtype))
     return Annotation.from_labels(index, len(classes)), stored
 
 
