@@ -5,6 +5,7 @@ import errno
 import gc
 import importlib
 import pkgutil
+import sys
 from typing import Any
 
 import click
@@ -38,7 +39,13 @@ def main() -> None:
     log_to_console()
     # Searching torch's and MONAI's modules for garbage, as they load and again at exit, takes seconds.
     gc.set_threshold(*gc.get_threshold()[:2], 100)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    # Triton, which comes with PyTorch's CUDA builds, would end the output with a page about its uncollected types.
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 # Each module of this package holds the command of its own name.
