@@ -10,7 +10,14 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from monai_semiweak import bundle
+from monai_semiweak.annotations import Annotation, Kind
+from monai_semiweak.augmentation.spatial import Geometry
+from monai_semiweak.data.dataset import Case
 from monai_semiweak.data.formats import read_scan
+from monai_semiweak.data.patches.cache import cache_cases
+from monai_semiweak.data.patches.preprocessing import Normalisation, Preprocessing
+from monai_semiweak.data.patches.sampler import Sampler, Sampling
+from monai_semiweak.data.scan import Scan
 from monai_semiweak.engine.checkpoint import Checkpoint
 from monai_semiweak.engine.encoder import Encoding
 from monai_semiweak.engine.planning.encoders import SMALL
@@ -125,3 +132,15 @@ def test_a_wrong_encoder_is_refused_before_training(runs, tiny_encoder, tmp_path
         with pytest.raises(InputError, match=message):
             runs.train("a", encoder=source, steps=1)
     assert not runs["a"].root.exists()
+
+
+@pytest.mark.parametrize("patch", [(13, 16), (6, 13, 16)])
+def test_features_lie_where_the_image_does(patch, tmp_path):
+    ramp = np.tensordot([0.03, 0.1, -0.07], np.indices((20, 61, 64)), 1).astype(np.float32)
+    labels = np.pad(np.ones((2, 3, 4), int), [(9, 9), (29, 29), (30, 30)], constant_values=2)
+    case = Case("a", lambda: (Scan(np.stack([ramp] * 3), np.eye(4)), Annotation.from_labels(labels, 2)), "a")
+    cached = cache_cases([case], Preprocessing((Normalisation("none"),) * 3, "RAS"), tmp_path)
+    sampling = Sampling(patch, 4, geometry=Geometry(15, 0.2, mirror_axes=(0, 1)), feature_jitter=0)
+    image = Sampler(cached, sampling, {Kind.MASK}, features=2).batch(np.random.default_rng(0)).image[..., 1:-1, 1:-1]
+    assert image.std() > 0.2
+    torch.testing.assert_close(image[:, 1:], image[:, :1].expand_as(image[:, 1:]), atol=0.01, rtol=0)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from monai_semiweak.annotations import Kind, Region
 from monai_semiweak.annotations.coverage import regions_of
@@ -126,9 +127,12 @@ class Sampler:
         flat = len(self.sampling.patch) == 2
         annotations = [case.annotation.slice(0, z) if flat else case.annotation for case, z in zip(cases, layers)]
         warp = Warp(matrices, [annotation.shape for annotation in annotations], self.sampling.patch, self.device)
-        image = warp.images([case.image[:, z] for case, z in zip(cases, layers)])
+        sources = [case.image[:, z] for case, z in zip(cases, layers)]
+        image = jitter(warp.images([one[: len(one) - self.features] for one in sources]), self.sampling.jitter, rng)
+        if self.features:
+            image = torch.cat([image, self._features([one[-self.features :] for one in sources], matrices, rng)], 1)
         targets, inside = warp.targets(annotations)
-        batch = Batch(self._jittered(image, rng), targets, inside, kinds, rng, features=self.features)
+        batch = Batch(image, targets, inside, kinds, rng, features=self.features)
         if not self.pseudo_labels:
             return batch
         return replace(
@@ -143,12 +147,18 @@ class Sampler:
         )
         return plain
 
-    def _jittered(self, image: Tensor, rng: np.random.Generator) -> Tensor:
-        if not self.features:
-            return jitter(image, self.sampling.jitter, rng)
-        limit, (own, features) = self.sampling.feature_jitter, image.tensor_split([-self.features], 1)
-        shaken = jitter(features, Jitter(brightness=limit, shift=limit, shading=limit), rng)
-        return torch.cat([jitter(own, self.sampling.jitter, rng), shaken], 1)
+    def _features(self, sources: list[np.ndarray], matrices: Sequence[np.ndarray], rng: np.random.Generator) -> Tensor:
+        """An encoder's features are smooth within a slice, so they are warped at half the resolution, and enlarged."""
+        patch, limit = self.sampling.patch, self.sampling.feature_jitter
+        steps = np.array([1, 2, 2])[-len(patch) :]
+        thinned, size = [one[..., ::2, ::2] for one in sources], (-(-np.array(patch) // steps)).tolist()
+        to_patch, to_thinned = np.diag([*steps, 1.0]), np.diag([*1 / steps, 1])
+        to_patch[:-1, -1] = (steps - 1) / 2
+        views = [to_thinned @ matrix @ to_patch for matrix in matrices]
+        coarse = Warp(views, [one.shape[1:] for one in thinned], size, self.device).images(thinned)
+        shaken = jitter(coarse, Jitter(brightness=limit, shift=limit, shading=limit), rng)
+        enlarged = F.interpolate(shaken.flatten(1, -3), scale_factor=2, mode="bilinear")
+        return enlarged[..., : patch[-2], : patch[-1]].unflatten(1, shaken.shape[1:-2])
 
     def _probabilities(self, case: CachedCase) -> np.ndarray:
         """Zeros for a case that there was no time to label."""
