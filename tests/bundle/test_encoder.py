@@ -64,6 +64,8 @@ def test_the_transformer_is_the_publishers(tiny_encoder):
 def test_the_real_encoder_is_chosen_for_2d_networks_where_there_is_time(online, pictures, runs):
     assert_the_publishers_features(online(DINOV2), (28, 42))
     runs.changes = {}
+    assert runs.train("24 slices", dims=2, plan_only=True).plan.encoder is None
+    runs.edit_data(lambda manifest: [manifest["cases"].pop(f"Mustermann{n}") for n in range(4)])
     for name, dims, steps in ("3D", 3, 9000), ("no time", 2, 9), ("2D", 2, 9000):
         plan = runs.train(name, dims=dims, steps=steps, plan_only=True, changes=FEW_TOKENS if name == "2D" else {}).plan
         assert bool(plan.encoder) == (name == "2D")

@@ -24,6 +24,8 @@ SHARE = 0.15
 MAX_VALUES = 2**30
 # The encoder sees a slice whole. Of one that is larger than this many patches, its tokens are too coarse to help.
 MAX_PATCHES_A_SLICE = 16
+# Reading volumes takes a quarter of the budget. With more annotated slices than this, further steps do as much good.
+FEW_SLICES = 12
 
 
 def with_encoder(plan: Plan, source: str) -> Plan:
@@ -55,6 +57,9 @@ def affordable_cases(plan: Plan, cases: Mapping[str, Fingerprint], device: torch
 def _pays(plan: Plan, cases: Sequence[Fingerprint], device: torch.device) -> bool:
     """A few slices cannot teach what things look like. Where many scans are annotated, the time is better spent."""
     if plan.method != "auto" or plan.spatial_dims != 2:
+        return False
+    volumes = [case for case in cases if min(case.shape) > 1]
+    if sum(case.annotated_slices.min() for case in volumes) > FEW_SLICES:
         return False
     area = np.median([math.prod(_shape(plan, case)[1:]) for case in cases])
     cost = sum(_share(plan, SMALL, case, device) for case in cases if _is_annotated(case))
