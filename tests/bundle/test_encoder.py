@@ -76,6 +76,13 @@ def test_the_real_encoder_is_chosen_for_2d_networks_where_there_is_time(online, 
     assert plan.encoder.model_copy(update={"tokens": SMALL.tokens}) == SMALL
 
 
+def test_many_small_pieces_do_without_the_encoder(pictures, semiweak, tmp_path):
+    for mask in pictures.glob("*_mask.png"):
+        Image.fromarray(np.tile(np.pad(np.ones((2, 2), np.uint8), 2), (4, 4))).save(mask)
+    result = semiweak("train", pictures, "--out", tmp_path / "run", "--plan-only")
+    assert result.exit_code == 0 and "pretrained" not in result.output
+
+
 def test_offline_a_run_says_so_and_trains_without(pictures, semiweak, tmp_path):
     result = semiweak("train", pictures, "--out", tmp_path / "run", "--plan-only")
     (line,) = [line for line in result.output.splitlines() if "encoder" in line]

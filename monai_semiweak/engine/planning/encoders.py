@@ -10,8 +10,9 @@ from monai_semiweak.annotations import Kind
 from monai_semiweak.engine.encoder import Encoding, Transformer
 from monai_semiweak.engine.hardware import planned_as
 from monai_semiweak.engine.plan import Plan
-from monai_semiweak.engine.planning.fingerprint import Fingerprint
+from monai_semiweak.engine.planning.fingerprint import Fingerprint, best_annotated
 from monai_semiweak.engine.planning.planner import expected_steps
+from monai_semiweak.engine.planning.resolution import is_scattered
 from monai_semiweak.log import logger
 from monai_semiweak.pretrained import DINOV2, Unavailable
 
@@ -60,6 +61,9 @@ def _pays(plan: Plan, cases: Sequence[Fingerprint], device: torch.device) -> boo
         return False
     volumes = [case for case in cases if min(case.shape) > 1]
     if sum(case.annotated_slices.min() for case in volumes) > FEW_SLICES:
+        return False
+    # Many small pieces are finer than the encoder's tokens, and each picture shows enough of them to learn from.
+    if all(map(is_scattered, best_annotated(cases, plan.classes.foreground).values())):
         return False
     area = np.median([math.prod(_shape(plan, case)[1:]) for case in cases])
     cost = sum(_share(plan, SMALL, case, device) for case in cases if _is_annotated(case))

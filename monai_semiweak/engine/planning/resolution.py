@@ -118,9 +118,13 @@ def whole(sizes: np.ndarray) -> tuple[int, ...]:
     return tuple(round(size) for size in sizes.tolist())
 
 
+def is_scattered(structures: Sequence[Structure]) -> bool:
+    return bool(np.median([one.pieces for one in structures]) >= SCATTERED)
+
+
 def _thickness(structures: Sequence[Structure]) -> float:
     measured = [one for one in structures if not np.isnan(one.thickness)]
-    if not measured or np.median([one.pieces for one in measured]) >= SCATTERED:
+    if not measured or is_scattered(measured):
         return 0
     return float(np.median([one.thickness for one in measured]))
 
