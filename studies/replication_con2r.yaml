@@ -1,14 +1,13 @@
-# Chapter 5 on public data. Give as --data a folder that holds glioma and atrium; see docs/replication.md.
+# Chapter 5 on public data. Give glioma's folder as --data; see docs/replication.md.
 version: 1
-title: Volumes with annotated slices
-datasets: [glioma, atrium]
+title: Glioma's volumes, with annotated slices
 splits: 3
 validation: 0.17
 test: 0.25
-slices: [6, 24]
+slices: [12]
 dims: 3
 sized_for: cpu
-steps: 400
+steps: 200
 methods:
   - {method: supervised, start: supervised}
   - pseudo_label

@@ -5,10 +5,10 @@ splits: 3
 validation: 0.22
 test: 0.22
 metric: pooled_dice
-acr: [4, 16]
+acr: [8]
 mixes: [mixed]
 sized_for: cpu
-steps: 400
+steps: 200
 methods:
   - {method: supervised, start: supervised}
   - {method: fixmatch, name: fixmatch, options: {threshold: 0}}

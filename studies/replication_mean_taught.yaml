@@ -4,11 +4,11 @@ title: Glioma's slices, with a few masks and image-level labels on the rest
 splits: 3
 validation: 0.17
 test: 0.25
-slices: [6, 24]
+slices: [12]
 mixes: [image]
 dims: 2
 sized_for: cpu
-steps: 400
+steps: 200
 methods:
   - {method: supervised, start: supervised}
   - {method: mlds, start: supervised}
