@@ -26,7 +26,9 @@ _console = _Console(logging.INFO)
 
 def log_to_console() -> None:
     """Print what the package has to say, above any progress bar."""
-    logger.addHandler(_console)
+    # An exported bundle's copy of this module shares the logger.
+    if not any(type(handler).__name__ == _Console.__name__ for handler in logger.handlers):
+        logger.addHandler(_console)
     logger.propagate = False
 
 
