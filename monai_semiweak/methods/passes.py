@@ -37,11 +37,9 @@ def untracked(network: nn.Module) -> Iterator[None]:
 
 def weak_pass(network: nn.Module, batch: Batch) -> tuple[Tensor, Tensor]:
     """Logits of at least the patches drawn for masks, with gradients, and of all patches, without."""
-    if batch.num_masks == 1 and any(isinstance(layer, _BatchNorm) for layer in network.modules()):
-        # One patch gives batch norm poor statistics, and one small volume gets a CPU's slowest kernels.
-        logits = network(batch.image)
-        return logits, logits.detach()
-    logits = network(batch.image[: batch.num_masks])
+    # One patch gives batch norm poor statistics, and one small volume gets a CPU's slowest kernels.
+    together = batch.num_masks == 1 and any(isinstance(layer, _BatchNorm) for layer in network.modules())
+    logits = network(batch.image if together else batch.image[: batch.num_masks])
     if len(logits) == len(batch.image):
         return logits, logits.detach()
     with predicting(network):
