@@ -122,6 +122,13 @@ def test_an_export_keeps_files_and_refuses_what_it_cannot_follow(finished, ball_
         predict()
 
 
+def test_the_hippocampus_config_gives_the_labels_of_the_command(shared_data, run_config, tmp_path):
+    root, image = BUNDLES / "hippocampus_mri", min((shared_data / "hippocampus/imagesTs").iterdir())
+    run_config(root / "configs/inference.json", dataset_dir=image, output_dir=tmp_path)
+    labels = read_scan(list(tmp_path.glob("*.nii.gz"))).voxels[0]
+    assert set(np.unique(labels)) == {0, 1, 2} and np.array_equal(labels, load_model(root).segment(read_scan([image])))
+
+
 def test_a_network_takes_a_slice_of_any_size():
     assert load_model(BUNDLES / "cardiac_mri").network(torch.zeros(1, 1, 216, 256)).shape == (1, 4, 216, 256)
 
